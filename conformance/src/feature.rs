@@ -1,0 +1,164 @@
+//! The things that a program can use and a port can lack.
+
+use enumset::{EnumSet, EnumSetType, enum_set};
+use serde::{Deserialize, Serialize};
+
+/// A set of [`Feature`]s.
+pub type Features = EnumSet<Feature>;
+
+/// An entry point, a kind of object or a shape of program.
+///
+/// Plain objects and `objc_release` are not features: every port has them.
+#[derive(Debug, EnumSetType, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[enumset(repr = "u64", serialize_repr = "list")]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum Feature {
+    /// `objc_autoreleasePoolPush` and `objc_autoreleasePoolPop`.
+    Pools,
+    /// `objc_retain`.
+    Retain,
+    /// `objc_autorelease`.
+    Autorelease,
+    /// `objc_retainAutorelease`.
+    RetainAutorelease,
+    /// `objc_storeStrong`.
+    StoreStrong,
+    /// `objc_autoreleaseReturnValue`.
+    Return,
+    /// `objc_retainAutoreleaseReturnValue`.
+    RetainReturn,
+    /// `objc_retainAutoreleasedReturnValue`.
+    Claim,
+    /// `objc_unsafeClaimAutoreleasedReturnValue`.
+    UnsafeClaim,
+    /// `objc_initWeak` and `objc_storeWeak`.
+    Weak,
+    /// `objc_initWeakOrNil` and `objc_storeWeakOrNil`.
+    WeakOrNil,
+    /// `objc_loadWeakRetained`.
+    Load,
+    /// `objc_loadWeak`.
+    LoadAutorelease,
+    /// `objc_copyWeak`.
+    Copy,
+    /// `objc_moveWeak`.
+    Move,
+    /// `objc_destroyWeak`.
+    Destroy,
+    /// Reading a weak variable's memory directly.
+    Peek,
+    /// Reading an object's retain count.
+    Count,
+    /// The run loop's two pool observers.
+    RunLoop,
+    /// Sending an object a message.
+    Send,
+    /// Giving an object an associated object.
+    Associate,
+    /// [`Kind::Traced`](crate::port::Kind::Traced).
+    Traced,
+    /// [`Kind::OwnCount`](crate::port::Kind::OwnCount).
+    OwnCount,
+    /// [`Kind::Block`](crate::port::Kind::Block).
+    Block,
+    /// [`Kind::Tagged`](crate::port::Kind::Tagged).
+    Tagged,
+    /// [`Kind::Immortal`](crate::port::Kind::Immortal).
+    Immortal,
+    /// Programs that run inside dealloc.
+    Bodies,
+    /// Dealloc programs that name `self`.
+    DyingSelf,
+    /// Repeated operations.
+    Bulk,
+    /// More than one thread, and thread exit.
+    Threads,
+    /// Two threads that run in parallel.
+    Races,
+    /// Repeating a program while the heap is measured.
+    Soaks,
+}
+
+impl Feature {
+    /// The entry points that Clang's document lists.
+    pub const CLANG: Features = enum_set!(
+        Self::Pools
+            | Self::Retain
+            | Self::Autorelease
+            | Self::RetainAutorelease
+            | Self::StoreStrong
+            | Self::Return
+            | Self::RetainReturn
+            | Self::Claim
+            | Self::Weak
+            | Self::Load
+            | Self::LoadAutorelease
+            | Self::Copy
+            | Self::Move
+            | Self::Destroy
+    );
+
+    /// Shapes of program, which ask nothing more of a port.
+    pub const SHAPES: Features = enum_set!(
+        Self::Bodies
+            | Self::DyingSelf
+            | Self::Bulk
+            | Self::Threads
+            | Self::Races
+            | Self::Soaks
+            | Self::Peek
+    );
+
+    /// The C symbols that provide this feature, if it is an entry point.
+    pub fn symbols(self) -> &'static [&'static str] {
+        match self {
+            Self::Pools => &["objc_autoreleasePoolPush", "objc_autoreleasePoolPop"],
+            Self::Retain => &["objc_retain"],
+            Self::Autorelease => &["objc_autorelease"],
+            Self::RetainAutorelease => &["objc_retainAutorelease"],
+            Self::StoreStrong => &["objc_storeStrong"],
+            Self::Return => &["objc_autoreleaseReturnValue"],
+            Self::RetainReturn => &["objc_retainAutoreleaseReturnValue"],
+            Self::Claim => &["objc_retainAutoreleasedReturnValue"],
+            Self::UnsafeClaim => &["objc_unsafeClaimAutoreleasedReturnValue"],
+            Self::Weak => &["objc_initWeak", "objc_storeWeak"],
+            Self::WeakOrNil => &["objc_initWeakOrNil", "objc_storeWeakOrNil"],
+            Self::Load => &["objc_loadWeakRetained"],
+            Self::LoadAutorelease => &["objc_loadWeak"],
+            Self::Copy => &["objc_copyWeak"],
+            Self::Move => &["objc_moveWeak"],
+            Self::Destroy => &["objc_destroyWeak"],
+            _ => &[],
+        }
+    }
+
+    /// The features without which this one cannot be used or cleaned up after.
+    fn prerequisites(self) -> Features {
+        let weak = Self::Weak | Self::Load | Self::Destroy;
+        match self {
+            Self::Autorelease
+            | Self::RetainAutorelease
+            | Self::Return
+            | Self::RetainReturn
+            | Self::RunLoop => Self::Pools.into(),
+            Self::Weak
+            | Self::Load
+            | Self::Destroy
+            | Self::WeakOrNil
+            | Self::Copy
+            | Self::Move
+            | Self::Peek => weak,
+            Self::LoadAutorelease => weak | Self::Pools,
+            Self::DyingSelf => Self::Bodies.into(),
+            Self::Races => Self::Retain | Self::Threads,
+            _ => Features::empty(),
+        }
+    }
+
+    /// Those of `features` whose prerequisites are among them too.
+    pub fn usable(features: Features) -> Features {
+        let complete = |feature: &Self| features.is_superset(feature.prerequisites());
+        features.iter().filter(complete).collect()
+    }
+}

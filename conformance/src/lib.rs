@@ -1,0 +1,4 @@
+//! A property-based conformance suite for Objective-C ARC runtimes.
+
+pub mod feature;
+pub mod port;

@@ -1,0 +1,243 @@
+//! The [`Port`] trait, through which the suite drives a runtime.
+
+mod life;
+
+pub use life::{Life, pause};
+pub(crate) use life::{Listener, listen};
+
+use crate::feature::{Feature, Features};
+use serde::{Deserialize, Serialize};
+use std::ffi::c_void;
+
+/// An object pointer, or null.
+pub type Id = *mut c_void;
+
+/// What a push returns. It is opaque: it may be null, or equal to another open pool's.
+pub type Token = *mut c_void;
+
+/// A kind of object. Runtimes treat each kind on a path of its own.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantArray,
+)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum Kind {
+    /// The runtime keeps its count.
+    #[default]
+    Plain,
+    /// Like a plain one, and calls [`Life::will_release`] before each release.
+    Traced,
+    /// Keeps its own count, which the runtime reaches by messages.
+    OwnCount,
+    /// A block on the heap.
+    Block,
+    /// A tagged pointer. It is never deallocated.
+    Tagged,
+    /// An object that ignores retain and release. The suite asks for few and reuses them.
+    Immortal,
+}
+
+impl Kind {
+    /// What a port needs in order to make one.
+    pub fn needs(self) -> Features {
+        match self {
+            Self::Plain => Features::empty(),
+            Self::Traced => Feature::Traced.into(),
+            Self::OwnCount => Feature::OwnCount.into(),
+            Self::Block => Feature::Block.into(),
+            Self::Tagged => Feature::Tagged.into(),
+            Self::Immortal => Feature::Immortal.into(),
+        }
+    }
+
+    /// Whether its last release deallocates it.
+    pub fn is_mortal(self) -> bool {
+        !matches!(self, Self::Tagged | Self::Immortal)
+    }
+}
+
+/// A moment in a run loop's cycle at which its pool observers act.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    /// The loop starts, and pushes a pool.
+    Entry = 1,
+    /// The loop is about to wait: it pops its pool and pushes another.
+    BeforeWaiting = 32,
+    /// The loop ends, and pops its pool.
+    Exit = 128,
+}
+
+/// A runtime under test.
+///
+/// Write [`features`](Port::features), [`new_object`](Port::new_object),
+/// [`release`](Port::release) and the methods of each feature that you list. The suite calls no
+/// others. Where Clang's document defines an entry point by equivalent code, that is the default.
+///
+/// # Safety
+///
+/// The caller of each `unsafe` method meets the precondition that Clang's document gives for the
+/// entry point: an object is null or valid, a pool is open on this thread, and a weak variable is
+/// registered or null, except for the destination of an init, copy or move.
+#[expect(
+    clippy::missing_safety_doc,
+    reason = "one contract covers every method"
+)]
+pub trait Port {
+    /// The entry points, hooks and kinds of object that this port has.
+    fn features(&self) -> Features;
+
+    /// A new object at +1, which calls [`Life::dealloc`] where `-dealloc` would run.
+    fn new_object(&self, kind: Kind, life: Life) -> Id;
+
+    /// `objc_release`.
+    unsafe fn release(&self, object: Id);
+
+    /// `objc_retain`.
+    unsafe fn retain(&self, _object: Id) -> Id {
+        unwritten("retain")
+    }
+
+    /// `objc_autoreleasePoolPush`.
+    fn push(&self) -> Token {
+        unwritten("push")
+    }
+
+    /// `objc_autoreleasePoolPop`.
+    unsafe fn pop(&self, _pool: Token) {
+        unwritten("pop")
+    }
+
+    /// `objc_autorelease`.
+    unsafe fn autorelease(&self, _object: Id) -> Id {
+        unwritten("autorelease")
+    }
+
+    /// `objc_retainAutorelease`.
+    unsafe fn retain_autorelease(&self, object: Id) -> Id {
+        // SAFETY: the trait's contract, and the retain gives the reference to autorelease.
+        unsafe { self.autorelease(self.retain(object)) }
+    }
+
+    /// `objc_storeStrong`.
+    unsafe fn store_strong(&self, variable: *mut Id, object: Id) {
+        // SAFETY: the trait's contract, and the variable owns its old value.
+        unsafe { self.release(variable.replace(self.retain(object))) }
+    }
+
+    /// `objc_autoreleaseReturnValue`. By default it never hands off.
+    unsafe fn autorelease_return(&self, object: Id) -> Id {
+        // SAFETY: the trait's contract.
+        unsafe { self.autorelease(object) }
+    }
+
+    /// `objc_retainAutoreleaseReturnValue`.
+    unsafe fn retain_autorelease_return(&self, object: Id) -> Id {
+        // SAFETY: the trait's contract, and the retain gives the reference to return.
+        unsafe { self.autorelease_return(self.retain(object)) }
+    }
+
+    /// `objc_retainAutoreleasedReturnValue`. By default it accepts no hand-off.
+    unsafe fn claim(&self, object: Id) -> Id {
+        // SAFETY: the trait's contract.
+        unsafe { self.retain(object) }
+    }
+
+    /// `objc_unsafeClaimAutoreleasedReturnValue`.
+    unsafe fn unsafe_claim(&self, _object: Id) -> Id {
+        unwritten("unsafe_claim")
+    }
+
+    /// `objc_initWeak`.
+    unsafe fn init_weak(&self, variable: *mut Id, object: Id) -> Id {
+        // SAFETY: the trait's contract, and a null variable may be stored to.
+        unsafe {
+            variable.write(std::ptr::null_mut());
+            self.store_weak(variable, object)
+        }
+    }
+
+    /// `objc_storeWeak`.
+    unsafe fn store_weak(&self, _variable: *mut Id, _object: Id) -> Id {
+        unwritten("store_weak")
+    }
+
+    /// `objc_initWeakOrNil`.
+    unsafe fn init_weak_or_nil(&self, variable: *mut Id, object: Id) -> Id {
+        // SAFETY: the trait's contract.
+        unsafe { self.init_weak(variable, object) }
+    }
+
+    /// `objc_storeWeakOrNil`.
+    unsafe fn store_weak_or_nil(&self, variable: *mut Id, object: Id) -> Id {
+        // SAFETY: the trait's contract.
+        unsafe { self.store_weak(variable, object) }
+    }
+
+    /// `objc_loadWeakRetained`.
+    unsafe fn load_weak_retained(&self, _variable: *mut Id) -> Id {
+        unwritten("load_weak_retained")
+    }
+
+    /// `objc_loadWeak`.
+    unsafe fn load_weak(&self, variable: *mut Id) -> Id {
+        // SAFETY: the trait's contract, and the load gives the reference to autorelease.
+        unsafe { self.autorelease(self.load_weak_retained(variable)) }
+    }
+
+    /// `objc_copyWeak`.
+    unsafe fn copy_weak(&self, destination: *mut Id, source: *mut Id) {
+        // SAFETY: the trait's contract, and the load gives the reference to release.
+        unsafe { self.release(self.init_weak(destination, self.load_weak_retained(source))) }
+    }
+
+    /// `objc_moveWeak`. By default it keeps its source.
+    unsafe fn move_weak(&self, destination: *mut Id, source: *mut Id) {
+        // SAFETY: the trait's contract.
+        unsafe { self.copy_weak(destination, source) }
+    }
+
+    /// `objc_destroyWeak`.
+    unsafe fn destroy_weak(&self, variable: *mut Id) {
+        // SAFETY: the trait's contract.
+        unsafe { self.store_weak(variable, std::ptr::null_mut()) };
+    }
+
+    /// The bits of a weak variable. No violation is ever judged by them.
+    unsafe fn peek_weak(&self, variable: *mut Id) -> Id {
+        // SAFETY: the trait's contract.
+        unsafe { variable.read() }
+    }
+
+    /// The count of a live, mortal object. No violation is ever judged by it.
+    unsafe fn retain_count(&self, _object: Id) -> usize {
+        unwritten("retain_count")
+    }
+
+    /// Runs the run loop's pool observers for this activity.
+    unsafe fn run_loop(&self, _activity: Activity) {
+        unwritten("run_loop")
+    }
+
+    /// Sends a live, mortal object a message that does nothing.
+    unsafe fn send(&self, _object: Id, _kind: Kind) {
+        unwritten("send")
+    }
+
+    /// Gives a live, mortal object an associated object of the port's own.
+    unsafe fn associate(&self, _object: Id, _kind: Kind) {
+        unwritten("associate")
+    }
+}
+
+fn unwritten(method: &str) -> ! {
+    panic!("the port lists a feature that needs `Port::{method}`, but does not implement it")
+}
