@@ -1,4 +1,5 @@
 //! A property-based conformance suite for Objective-C ARC runtimes.
 
 pub mod feature;
+pub mod library;
 pub mod port;
