@@ -1,0 +1,162 @@
+// Objects and their counts.
+
+#include "port.h"
+
+// The state is a count and three flags. The count goes on during dealloc, from zero.
+#define DYING (UINT64_C(1) << 63)
+#define WEAKLY_REFERENCED (UINT64_C(1) << 62)
+#define IMMORTAL (UINT64_C(1) << 61)
+#define COUNT (IMMORTAL - 1)
+
+struct object {
+    _Atomic uint64_t state; // First, as in real runtimes, so free overwrites it.
+    callback on_dealloc, on_release;
+    void *context;
+    const void *home; // Identifies the thread that made it.
+};
+
+static _Thread_local unsigned running_deallocs;
+
+// Padding keeps free from overwriting the state, so a freed object still looks dying.
+static size_t padding(void) { return is(FAULT_zeroing_left_to_loads) ? 32 : 0; }
+
+static id new_object(uint64_t flags, callback on_dealloc, callback on_release, void *context) {
+    id object = (id)((char *)reallocate(NULL, padding() + sizeof *object) + padding());
+    *object = (struct object){flags | 1, on_dealloc, on_release, context, &running_deallocs};
+    return object;
+}
+
+bool is_immortal(id object) { return object->state & IMMORTAL; }
+
+bool is_dying(id object) { return object->state & DYING; }
+
+void set_weakly_referenced(id object, bool referenced) {
+    if (referenced) object->state |= WEAKLY_REFERENCED;
+    else object->state &= ~WEAKLY_REFERENCED;
+}
+
+static void deallocate(id object) {
+    if (is(FAULT_foreign_release_never_deallocs) && object->home != &running_deallocs) return;
+    bool weakly_referenced = object->state & WEAKLY_REFERENCED;
+    bool must_zero = weakly_referenced;
+    if (is(FAULT_no_zeroing_in_nested_drain) && running_deallocs && this_thread()->drains)
+        must_zero = false;
+
+    if (must_zero && is(LEGAL_zero_before_dealloc)) zero_weak_variables(object);
+    bool skipped = is(FAULT_third_dealloc_skipped) && running_deallocs == 2;
+    running_deallocs++;
+    if (object->on_dealloc && !skipped) object->on_dealloc(object, object->context);
+    running_deallocs--;
+    if (must_zero && !is(LEGAL_zero_before_dealloc)) zero_weak_variables(object);
+
+    if (is(FAULT_leak_weak_targets) && weakly_referenced) return;
+    if (is(FAULT_leak_nested_objects) && running_deallocs) return;
+    retire((char *)object - padding(), sizeof *object);
+}
+
+static uint64_t incremented(uint64_t state) {
+    uint64_t count = state & COUNT;
+    if (is(FAULT_count_wraps_8_bits) && count == 1 << 8) return state - count + 1;
+    if (is(FAULT_count_wraps_16_bits) && count == 1 << 16) return state - count + 1;
+    if (is(FAULT_count_sticks_16_bits) && count == 1 << 16) return state;
+    if (is(FAULT_big_count_clears_weak_flag) && count == 1 << 8) state &= ~WEAKLY_REFERENCED;
+    return state + 1;
+}
+
+static uint64_t decremented(uint64_t state) {
+    uint64_t count = state & COUNT;
+    if (is(FAULT_count_sticks_16_bits) && count == 1 << 16) return state;
+    if (is(FAULT_count_borrow_loses_one) && count == 1 << 8) return state - 2;
+    if (count == 0 && is(LEGAL_over_release_aborts)) die("over-release during dealloc");
+    if (count == 0) return state;
+    return count == 1 ? (state - 1) | DYING : state - 1;
+}
+
+// A compare-and-swap or, if `racy`, a plain store.
+static bool replace_state(id object, uint64_t *old, uint64_t new, bool racy) {
+    if (!racy) return atomic_compare_exchange_weak(&object->state, old, new);
+    atomic_store_explicit(&object->state, new, memory_order_release);
+    return true;
+}
+
+id retain(id object) {
+    if (is(FAULT_retain_tagged_returns_null) && is_tagged(object)) return NULL;
+    if (!is_counted(object)) return object;
+    uint64_t old = object->state;
+    if (is(FAULT_retain_dying_returns_null) && (old & DYING)) return NULL;
+    while (!replace_state(object, &old, incremented(old), is(FAULT_race_retain))) {}
+    return object;
+}
+
+bool retain_unless_dying(id object) {
+    uint64_t old = object->state;
+    if (old & IMMORTAL) return true;
+    do {
+        if ((old & DYING) || !(old & COUNT)) return false;
+    } while (!replace_state(object, &old, incremented(old), false));
+    return true;
+}
+
+// Says whether this was the last reference.
+static bool decrement(id object) {
+    if (is(FAULT_race_release_rereads) && !is_dying(object)) {
+        object->state--;
+        if (object->state & COUNT) return false;
+        object->state |= DYING;
+        return true;
+    }
+    uint64_t old = object->state;
+    while (!replace_state(object, &old, decremented(old), is(FAULT_race_release))) {}
+    return (old & COUNT) == 1 && (!(old & DYING) || is(FAULT_dealloc_reentered));
+}
+
+void release_untraced(id object) {
+    if (decrement(object)) deallocate(object);
+}
+
+void release(id object) {
+    if (!is_counted(object)) return;
+    if (object->on_release && !is_dying(object)) object->on_release(object, object->context);
+    release_untraced(object);
+}
+
+EXPORT id objc_retain(id object) { return retain(object); }
+
+EXPORT void objc_release(id object) {
+    if (is(FAULT_release_null_crashes) && !is_tagged(object) && is_immortal(object)) return;
+    release(object);
+}
+
+EXPORT void objc_storeStrong(id *variable, id object) {
+    id old = *variable;
+    if (is(FAULT_store_strong_releases_first)) release(old), old = NULL;
+    retain(object);
+    if (is(FAULT_store_strong_stores_last)) release(old), old = NULL;
+    *variable = object;
+    if (is(FAULT_store_strong_null_keeps_old) && !object) return;
+    if (is(FAULT_store_strong_same_retains) && old == object) return;
+    release(old);
+}
+
+EXPORT void *arc_port_new(callback on_dealloc, void *context) {
+    return new_object(0, on_dealloc, NULL, context);
+}
+
+EXPORT void *arc_port_new_traced(callback on_dealloc, callback on_release, void *context) {
+    return new_object(0, on_dealloc, on_release, context);
+}
+
+// Each call makes another object, which is never freed.
+EXPORT void *arc_port_new_immortal(callback on_dealloc, void *context) {
+    return new_object(IMMORTAL, on_dealloc, NULL, context);
+}
+
+EXPORT void *arc_port_tagged(uintptr_t payload) { return (void *)(payload << 1 | 1); }
+
+// Zero for null and during dealloc; SIZE_MAX for tagged pointers and immortal objects.
+EXPORT size_t arc_port_retain_count(void *pointer) {
+    id object = pointer;
+    if (!is_counted(object)) return object ? SIZE_MAX : 0;
+    uint64_t state = object->state;
+    return state & DYING ? 0 : state & COUNT;
+}

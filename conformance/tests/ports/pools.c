@@ -1,0 +1,188 @@
+// Autorelease pools and thread exit.
+//
+// A pool's mark is the length of the stack just after its push. Its token is its mark plus a bias.
+
+#include "port.h"
+
+#define IGNORED_POOL ((void *)UINTPTR_MAX)
+
+static pthread_key_t exit_key;
+static _Thread_local struct thread *current;
+
+struct thread *this_thread(void) {
+    static struct thread shared;
+    if (is(FAULT_shared_pools)) return &shared;
+    if (!current) pthread_setspecific(exit_key, current = allocate(sizeof *current));
+    if (is(FAULT_exit_dealloc_has_no_state) && current->exiting) return NULL;
+    return current;
+}
+
+static size_t boundary_slots(void) { return is(LEGAL_equal_tokens) ? 0 : 1; }
+
+static uintptr_t token_bias(void) { return is(LEGAL_null_tokens) ? -boundary_slots() : 0x1000; }
+
+static bool at_page_edge(size_t position) { return position && position % page_slots() == 0; }
+
+static bool newest_entry_is(struct stack *stack, id object) {
+    return stack->length && slot(stack, stack->length - 1)->object == object;
+}
+
+// How many of the newest entries an autorelease may merge with.
+static size_t merge_reach(void) {
+    if (is(LEGAL_merge_recent) || is(FAULT_merge_crosses_boundary)) return 4;
+    return is(FAULT_merge_wraps_8_bits) ? 1 : 0;
+}
+
+static bool merge(struct thread *thread, id object) {
+    struct stack *stack = &thread->stack;
+    size_t index = stack->length;
+    for (size_t reach = merge_reach(); reach && index > thread->floor; reach--) {
+        struct entry *entry = slot(stack, --index);
+        if (entry->kind == BOUNDARY && !is(FAULT_merge_crosses_boundary)) break;
+        if (entry->kind != AUTORELEASED || entry->object != object) continue;
+        if (entry->releases == UINT32_MAX) break;
+        entry->releases++;
+        if (is(FAULT_merge_wraps_8_bits)) entry->releases &= UINT8_MAX;
+        if (!is(FAULT_merge_crosses_boundary)) stack_raise(stack, index);
+        return true;
+    }
+    return false;
+}
+
+void add_release(struct thread *thread, id object, enum entry_kind kind) {
+    if (is(LEGAL_no_pool_aborts) && !thread->open_pools && !thread->exiting)
+        die("autorelease with no pool in place");
+    if (is(FAULT_repeat_dropped) && newest_entry_is(&thread->stack, object)) return;
+    if (kind == AUTORELEASED && merge(thread, object)) return;
+    stack_add(&thread->stack, (struct entry){object, 1, kind});
+}
+
+// An entry for a dying object would outlive it.
+bool can_enter_pool(id object) {
+    if (is(FAULT_autorelease_tagged_crashes) ? !object : !has_header(object)) return false;
+    if (!is_dying(object)) return true;
+    if (is(LEGAL_autoreleased_self_aborts)) die("autorelease of a deallocating object");
+    return false;
+}
+
+id autorelease(id object) {
+    if (!can_enter_pool(object) && !(is(FAULT_null_entry_ends_pop) && !object)) return object;
+    struct thread *thread = this_thread();
+    settle_pending(thread);
+    add_release(thread, object, AUTORELEASED);
+    if (is(FAULT_page_edge_returns_null) && at_page_edge(thread->stack.length)) return NULL;
+    return object;
+}
+
+// Does what an entry owes. It is already off the stack, which deallocs may change.
+static void discharge(struct thread *thread, struct entry entry) {
+    if (entry.kind == BOUNDARY) thread->open_pools--;
+    for (; entry.releases; entry.releases--) {
+        if (is(FAULT_pop_releases_immortal)) release_untraced(entry.object);
+        else release(entry.object);
+        if (!is(FAULT_dealloc_return_outlives_pop)) settle_pending(thread);
+    }
+}
+
+static void drain_oldest_first(struct thread *thread, size_t mark) {
+    for (size_t index = mark; index < thread->stack.length; index++) {
+        struct entry entry = *slot(&thread->stack, index);
+        *slot(&thread->stack, index) = (struct entry){.kind = SPENT};
+        discharge(thread, entry);
+    }
+}
+
+static struct entry take_next(struct thread *thread, size_t mark) {
+    struct stack *stack = &thread->stack;
+    size_t newest = --stack->length;
+    size_t index = is(LEGAL_random_order) ? mark + random_below(newest - mark + 1) : newest;
+    struct entry entry = *slot(stack, index);
+    *slot(stack, index) = *slot(stack, newest);
+    if (thread->floor > newest) thread->floor = newest;
+    if (is(FAULT_page_edge_releases_twice) && at_page_edge(newest + 1)) entry.releases *= 2;
+    return entry;
+}
+
+static void drain_from_top(struct thread *thread, size_t mark) {
+    struct stack *stack = &thread->stack;
+    size_t size = stack->length - mark;
+    if (is(FAULT_odd_size_loses_entry) && size > 64 && size % 8 == 7) mark++;
+    if (is(FAULT_pop_size_16_bits)) mark = stack->length - (uint16_t)size;
+    thread->drain_mark = mark;
+
+    for (size_t taken = 0; stack->length > mark; taken++) {
+        if (is(FAULT_pop_counts_entries_once) && taken == size) break;
+        struct entry entry = take_next(thread, mark);
+        size_t rest = stack->length;
+        discharge(thread, entry);
+        if (is(FAULT_page_edge_ends_pop) && at_page_edge(rest)) break;
+        if (is(FAULT_pop_stops_at_inner_pool) && entry.kind == BOUNDARY) break;
+        if (is(FAULT_null_entry_ends_pop) && entry.kind == AUTORELEASED && !entry.object) break;
+        if (is(FAULT_dealloc_burst_ends_pop) && stack->length > rest + page_slots()) mark = rest;
+        if (is(FAULT_nested_pop_ends_pop)) mark = thread->drain_mark;
+    }
+}
+
+static void drain(struct thread *thread, size_t mark) {
+    if (!is(FAULT_return_outlives_pop)) settle_pending(thread);
+    thread->drains++;
+    (is(LEGAL_oldest_first) ? drain_oldest_first : drain_from_top)(thread, mark);
+    thread->drains--;
+}
+
+EXPORT void *objc_autoreleasePoolPush(void) {
+    struct thread *thread = this_thread();
+    if (!is(FAULT_return_enters_inner_pool)) settle_pending(thread);
+    if (is(FAULT_deep_pools_ignored) && thread->open_pools == 1000) return IGNORED_POOL;
+    thread->open_pools++;
+    if (is(LEGAL_equal_tokens)) thread->floor = thread->stack.length;
+    else stack_add(&thread->stack, (struct entry){.kind = BOUNDARY});
+
+    size_t mark = thread->stack.length;
+    if (is(FAULT_page_edge_token) && at_page_edge(mark)) mark++;
+    if (is(FAULT_token_16_bits)) mark = (uint16_t)(mark - 1) + 1;
+    return (void *)(mark + token_bias());
+}
+
+EXPORT void objc_autoreleasePoolPop(void *token) {
+    if (is(FAULT_deep_pools_ignored) && token == IGNORED_POOL) return;
+    struct thread *thread = this_thread();
+    size_t mark = (uintptr_t)token - token_bias();
+    bool empty = thread->stack.length == mark && !thread->pending;
+    if (is(FAULT_empty_pop_overruns) && empty && mark > 1 && slot(&thread->stack, mark - 2)->object)
+        stack_raise(&thread->stack, --mark - 1);
+
+    drain(thread, mark);
+    thread->open_pools--;
+    if (is(FAULT_leak_empty_boundary) && empty) return;
+    stack_truncate(&thread->stack, mark - boundary_slots());
+    if (is(LEGAL_equal_tokens)) thread->floor = mark;
+}
+
+EXPORT id objc_autorelease(id object) { return autorelease(object); }
+
+EXPORT id objc_retainAutorelease(id object) {
+    if (is(FAULT_retain_autorelease_skips_repeat) && newest_entry_is(&this_thread()->stack, object))
+        return autorelease(object);
+    return autorelease(retain(object));
+}
+
+// A later destructor that uses a pool makes a new state, and so brings this function back.
+static void exit_thread(void *state) {
+    struct thread *thread = state;
+    if (!is(LEGAL_exit_leaks_pools)) {
+        thread->exiting = true;
+        if (is(FAULT_exit_frees_pages_first)) stack_free(&thread->stack);
+        drain(thread, 0);
+        stack_free(&thread->stack);
+        free(thread);
+    }
+    current = NULL;
+}
+
+__attribute__((constructor)) static void create_exit_key(void) {
+    if (pthread_key_create(&exit_key, exit_thread) != 0) die("no thread key is left");
+}
+
+// A thread that outlives the library must not call into it.
+__attribute__((destructor)) static void delete_exit_key(void) { pthread_key_delete(exit_key); }

@@ -1,0 +1,149 @@
+// A C port for testing the suite. Unvaried, it equals the model event for event.
+//
+//     cc -O1 -shared -fPIC -pthread conformance/tests/ports/*.c -o port.so
+//
+// ARC_TEST_VARIANT in the environment is a comma-separated list of names from variants.def, read
+// once at load. -DARC_TEST_VARIANT='"name"' gives the list to use when the variable is unset.
+
+#ifndef PORT_H
+#define PORT_H
+
+#define _POSIX_C_SOURCE 200809L
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+// Only entry points are exported, and none calls another, so no other runtime can interpose.
+// A system header included after this line would be hidden too.
+#pragma GCC visibility push(hidden)
+#define EXPORT __attribute__((visibility("default")))
+
+// variants.c
+
+enum variant {
+#define LEGAL(name, description) LEGAL_##name,
+#define FAULT(name, area, description) FAULT_##name,
+#include "variants.def"
+#undef LEGAL
+#undef FAULT
+    VARIANT_COUNT
+};
+
+extern bool chosen_variants[VARIANT_COUNT];
+
+static inline bool is(enum variant variant) { return chosen_variants[variant]; }
+
+// support.c
+
+_Noreturn void die(const char *format, ...);
+void *allocate(size_t size); // Zeroed.
+void *reallocate(void *block, size_t size);
+void retire(void *block, size_t size); // Frees an object or a page.
+void lock(pthread_mutex_t *mutex);
+size_t random_below(size_t limit);
+
+// objects.c
+
+typedef struct object *id;
+typedef void (*callback)(void *object, void *context);
+
+static inline bool is_tagged(id object) { return (uintptr_t)object & 1; }
+static inline bool has_header(id object) { return object && !is_tagged(object); }
+
+bool is_immortal(id object); // Needs a header.
+bool is_dying(id object);    // Needs a header.
+void set_weakly_referenced(id object, bool referenced);
+id retain(id object);
+bool retain_unless_dying(id object); // Needs a header.
+void release(id object);
+void release_untraced(id object); // Needs a header, and does not look for immortality.
+
+static inline bool is_counted(id object) { return has_header(object) && !is_immortal(object); }
+
+// stack.c
+
+enum entry_kind { BOUNDARY, AUTORELEASED, RETURNED, SPENT };
+
+struct entry {
+    id object;
+    uint32_t releases;
+    enum entry_kind kind;
+};
+
+struct stack {
+    struct entry **pages;
+    struct entry *array; // In place of pages, for LEGAL_no_pages.
+    size_t length, capacity;
+};
+
+size_t page_slots(void);
+struct entry *slot(struct stack *stack, size_t index);
+void stack_add(struct stack *stack, struct entry entry);
+void stack_raise(struct stack *stack, size_t index); // Moves an entry to the top.
+void stack_truncate(struct stack *stack, size_t length);
+void stack_free(struct stack *stack);
+
+// pools.c
+
+struct thread {
+    struct stack stack;
+    id pending;        // Returned, and not yet claimed or in a pool.
+    size_t open_pools; // May count too many when pools have no boundaries; never too few.
+    size_t floor;      // With no boundaries, entries from here up are in the innermost pool.
+    size_t drain_mark; // Where the drain that began last stops.
+    unsigned drains;   // How many are running.
+    bool exiting;
+};
+
+struct thread *this_thread(void);
+bool can_enter_pool(id object);
+void add_release(struct thread *thread, id object, enum entry_kind kind);
+id autorelease(id object);
+
+// handshake.c
+
+void settle_pending(struct thread *thread);
+
+// table.c
+
+struct cell {
+    void *key, *value;
+};
+
+// A hash map from addresses, with linear probing. All zeroes is an empty one.
+struct table {
+    struct cell *cells;
+    size_t count, capacity;
+    bool is_spill_set;
+};
+
+size_t hash_address(const void *address);
+void *table_get(const struct table *table, const void *key);
+void table_put(struct table *table, void *key, void *value);
+void table_remove(struct table *table, const void *key);
+
+// referrers.c. Whoever changes a variable holds the lock of the stripe of the bits in it.
+
+typedef _Atomic(void *) weak;
+
+struct stripe {
+    pthread_mutex_t mutex;
+    struct table entries;
+};
+
+struct stripe *stripe_of(const void *bits);
+id target_of(void *bits);
+void *attach(weak *variable, id object); // Registers it, and gives the bits that it is to hold.
+void detach(weak *variable, void *bits);
+void drop_dead_record(weak *variable);
+void zero_weak_variables(id object); // Takes the lock itself.
+
+#endif

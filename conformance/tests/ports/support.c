@@ -1,0 +1,70 @@
+// Memory, locks and random numbers.
+
+#include "port.h"
+
+void die(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("test port: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+    abort();
+}
+
+void *allocate(size_t size) {
+    void *block = calloc(1, size);
+    if (!block) die("out of memory");
+    return block;
+}
+
+void *reallocate(void *block, size_t size) {
+    block = realloc(block, size);
+    if (!block) die("out of memory");
+    return block;
+}
+
+enum { QUARANTINE_BYTES = 1 << 20 };
+
+// Written over the start of a block in quarantine.
+struct retired {
+    struct retired *newer;
+    size_t size;
+};
+
+static void quarantine(struct retired *block, size_t size) {
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static struct retired *oldest, *newest;
+    static size_t held;
+
+    *block = (struct retired){.size = size};
+    lock(&mutex);
+    *(newest ? &newest->newer : &oldest) = block;
+    newest = block;
+    for (held += size; held > QUARANTINE_BYTES;) {
+        struct retired *expired = oldest;
+        oldest = expired->newer;
+        held -= expired->size;
+        free(expired);
+    }
+    pthread_mutex_unlock(&mutex);
+}
+
+void retire(void *block, size_t size) {
+    if (is(LEGAL_quarantine)) quarantine(block, size);
+    else free(block);
+}
+
+void lock(pthread_mutex_t *mutex) {
+    if (!is(LEGAL_sleeping_lock)) pthread_mutex_lock(mutex);
+    else
+        while (pthread_mutex_trylock(mutex) != 0)
+            nanosleep(&(struct timespec){.tv_nsec = 200 * 1000}, NULL);
+}
+
+// Every thread starts from the same seed, so a run can be repeated.
+size_t random_below(size_t limit) {
+    static _Thread_local uint64_t state = 1;
+    state = state * 6364136223846793005u + 1442695040888963407u;
+    return (state >> 33) % limit;
+}

@@ -1,0 +1,164 @@
+// The weak entry points and their locking.
+//
+// While a variable's stripe is locked its bits cannot change, and its object cannot be freed,
+// because zeroing needs the same lock. Null has a stripe too, which orders stores into an empty
+// variable.
+
+#include "port.h"
+
+#define GARBAGE ((void *)(uintptr_t)UINT64_C(0xa3a3a3a3a3a3a3a0))
+
+static void unlock_stripe(void *bits) { pthread_mutex_unlock(&stripe_of(bits)->mutex); }
+
+// Locks the stripe of the variable's bits, and gives them.
+static void *lock_variable(weak *variable) {
+    for (;;) {
+        void *bits = *variable;
+        lock(&stripe_of(bits)->mutex);
+        if (*variable == bits) return bits;
+        unlock_stripe(bits);
+    }
+}
+
+static void unlock_both(void *old, id new) {
+    if (is(FAULT_race_store_unlocked)) return;
+    unlock_stripe(old);
+    if (stripe_of(new) != stripe_of(old)) unlock_stripe(new);
+}
+
+// Locks the stripes of the variable's bits and of its next object, and gives the bits.
+static void *lock_both(weak *variable, id new) {
+    for (;;) {
+        void *old = *variable;
+        if (is(FAULT_race_store_unlocked)) return old;
+        struct stripe *first = stripe_of(old), *second = stripe_of(new);
+        if (first > second && !is(FAULT_race_store_lock_order))
+            first = stripe_of(new), second = stripe_of(old);
+        lock(&first->mutex);
+        if (second != first || (is(FAULT_store_locks_stripe_twice) && old && new && old != new))
+            lock(&second->mutex);
+        if (*variable == old || is(FAULT_race_store_no_recheck)) return old;
+        unlock_both(old, new);
+    }
+}
+
+static id unless_dying(id object) { return has_header(object) && is_dying(object) ? NULL : object; }
+
+// What a store of the object puts in its variable.
+static id storable(id object) {
+    if (is(FAULT_store_dying_aborts) && object != unless_dying(object))
+        die("cannot form a weak reference to a deallocating object");
+    if (is(FAULT_immortal_stored_as_null) && has_header(object) && is_immortal(object)) return NULL;
+    return unless_dying(object);
+}
+
+static id store(weak *variable, id object) {
+    id new = storable(object);
+    if (is(FAULT_store_dying_keeps_old) && new != object) return NULL;
+    void *old = lock_both(variable, new);
+    if (!(is(FAULT_store_keeps_old_target) && new)) detach(variable, old);
+    if (!(is(FAULT_store_same_unregisters) && old == new)) *variable = attach(variable, new);
+    unlock_both(old, new);
+    if (is(FAULT_store_returns_old) && old) return old;
+    return is(FAULT_store_dying_returns_it) ? object : new;
+}
+
+static id store_weak(weak *variable, id object) {
+    return is(FAULT_store_null_ignored) && !object ? NULL : store(variable, object);
+}
+
+static void initialise(weak *variable, id object) {
+    lock(&stripe_of(object)->mutex);
+    *variable = attach(variable, object);
+    unlock_stripe(object);
+}
+
+static id init_weak(weak *variable, id object) {
+    if (is(FAULT_init_reads_destination)) return store(variable, object);
+    if (is(FAULT_init_null_writes_nothing) && !object) return NULL;
+    id new = storable(object);
+    if (!(is(FAULT_init_trusts_equal_bits) && *variable == new)) initialise(variable, new);
+    return is(FAULT_store_dying_returns_it) ? object : new;
+}
+
+static id retain_target(id object) {
+    if (is(FAULT_load_tagged_crashes) ? !object : !has_header(object)) return object;
+    if (is(FAULT_load_returns_dying)) return retain(object);
+    if (is(FAULT_race_load_check_then_retain)) return retain(unless_dying(object));
+    return retain_unless_dying(object) ? object : NULL;
+}
+
+static id load_retained(weak *variable) {
+    if (is(FAULT_race_load_unlocked)) return retain_target(*variable);
+    void *bits = lock_variable(variable);
+    id object = retain_target(target_of(bits));
+    drop_dead_record(variable);
+    if (!(is(FAULT_load_dying_keeps_lock) && bits && !object)) unlock_stripe(bits);
+    return object;
+}
+
+// The stripe of the source's bits is locked.
+static void copy_bits(weak *destination, void *bits) {
+    id object = unless_dying(target_of(bits));
+    if (is(FAULT_copy_null_writes_nothing) && !object) return;
+    *destination = attach(destination, object);
+}
+
+static void copy_by_load(weak *destination, weak *source) {
+    id object = load_retained(source);
+    initialise(destination, object);
+    if (is_counted(object)) release_untraced(object);
+}
+
+static void copy(weak *destination, weak *source) {
+    if (is(LEGAL_copy_by_load)) copy_by_load(destination, source);
+    else if (is(FAULT_race_copy)) initialise(destination, unless_dying(*source));
+    else if (is(FAULT_copy_not_registered)) *destination = *source;
+    else {
+        void *bits = lock_variable(source);
+        copy_bits(destination, bits);
+        unlock_stripe(bits);
+    }
+}
+
+static void move(weak *destination, weak *source) {
+    if (is(FAULT_move_reads_destination)) store(destination, NULL);
+    void *bits = lock_variable(source);
+    copy_bits(destination, bits);
+    if (!is(FAULT_move_source_stays_registered)) detach(source, bits);
+    *source = NULL;
+    unlock_stripe(bits);
+}
+
+EXPORT id objc_initWeak(weak *variable, id object) { return init_weak(variable, object); }
+
+EXPORT id objc_initWeakOrNil(weak *variable, id object) { return init_weak(variable, object); }
+
+EXPORT id objc_storeWeak(weak *variable, id object) { return store_weak(variable, object); }
+
+EXPORT id objc_storeWeakOrNil(weak *variable, id object) { return store_weak(variable, object); }
+
+EXPORT id objc_loadWeakRetained(weak *variable) { return load_retained(variable); }
+
+EXPORT id objc_loadWeak(weak *variable) {
+    id object = load_retained(variable);
+    if (is(FAULT_load_weak_not_retained)) release(object);
+    else if (!is(FAULT_load_weak_not_autoreleased)) autorelease(object);
+    return object;
+}
+
+EXPORT void objc_copyWeak(weak *destination, weak *source) { copy(destination, source); }
+
+EXPORT void objc_moveWeak(weak *destination, weak *source) {
+    if (is(LEGAL_move_keeps_source)) copy(destination, source);
+    else if (is(FAULT_race_move)) copy(destination, source), store(source, NULL);
+    else move(destination, source);
+}
+
+EXPORT void objc_destroyWeak(weak *variable) {
+    void *bits = lock_variable(variable);
+    bool ignored = is(FAULT_destroy_in_dealloc_ignored) && !unless_dying(bits);
+    if (!ignored && !is(FAULT_destroy_stays_registered)) detach(variable, bits);
+    *variable = is(LEGAL_destroy_leaves_garbage) ? GARBAGE : NULL;
+    unlock_stripe(bits);
+}
