@@ -43,7 +43,7 @@ static bool merge(struct thread *thread, id object) {
         if (entry->releases == UINT32_MAX) break;
         entry->releases++;
         if (is(FAULT_merge_wraps_8_bits)) entry->releases &= UINT8_MAX;
-        if (!is(FAULT_merge_crosses_boundary)) stack_raise(stack, index);
+        stack_raise(stack, index);
         return true;
     }
     return false;
