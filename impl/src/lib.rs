@@ -1,1 +1,39 @@
-//! The page-based runtime.
+//! A page-based runtime for Objective-C's autorelease pools, reference counts, return-value
+//! handshake and zeroing weak references. [`raw`] has one function for each of Clang's ARC entry
+//! points.
+//!
+//! # Safety invariants
+//!
+//! Each `unsafe` block of the core cites one of these.
+//!
+//! - **I1, callers.** An object passed in is null, tagged or not yet freed, and stays so during
+//!   the call. A call that consumes a reference is given one. A weak variable is valid, aligned
+//!   memory, and is null or registered unless it is being initialised.
+//! - **I2, counts.** An object is freed only by the release that takes its count to zero, after
+//!   its weak variables are zeroed. A count never rises from zero.
+//! - **I3, threads.** A thread's state and pages are reached by that thread alone. All zeros is a
+//!   valid state, and it stays in place until the thread has gone.
+//! - **I4, pages.** A thread's cursor is null or lies just past the last used slot of its hot
+//!   page. A page's links lead to live pages of the same thread. Each used slot is a boundary
+//!   marker or owns one reference, as does a pending return.
+//! - **I5, weak variables.** A variable that holds an object is in that object's entry, and the
+//!   reverse. Both change only under the lock of the object's table. So an object that is seen in
+//!   a variable under that lock is not freed until the lock is dropped.
+//! - **I6, blocks.** A block of the heap is in use, in one thread's cache, or in its slab. A slab
+//!   stays mapped while any of its blocks is outside it, and its header is under the heap's lock.
+//! - **I7, locks.** What a lock guards is reached only through its one guard.
+//! - **I8, the system.** A system call or instruction is used as its manual says.
+
+#[cfg(not(all(unix, target_pointer_width = "64")))]
+compile_error!("arcspec-runtime needs a 64-bit Unix");
+
+mod heap;
+mod lock;
+mod object;
+mod options;
+mod platform;
+mod pool;
+pub mod raw;
+mod thread;
+mod value;
+mod weak;

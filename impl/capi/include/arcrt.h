@@ -1,0 +1,87 @@
+/* libarcrt: Clang's ARC entry points, with no classes and no messages.
+ *
+ * An object is NULL, a tagged pointer, or the result of an arc_port_new call. Each entry point
+ * behaves as "Runtime support" in Clang's Automatic Reference Counting document says. Callbacks
+ * may call any of them, and must return: no exception, longjmp or thread exit may leave one. */
+#ifndef ARCRT_H
+#define ARCRT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Objects. Any callback may be NULL. */
+
+typedef void (*arc_port_callback)(void *object, void *context);
+
+/* A new object at +1. on_dealloc runs where -dealloc would. */
+void *arc_port_new(arc_port_callback on_dealloc, void *context);
+/* The same, and on_release runs just before each release of the live object. */
+void *arc_port_new_traced(arc_port_callback on_dealloc, arc_port_callback on_release,
+                          void *context);
+/* A new object that ignores retain and release, so on_dealloc never runs. */
+void *arc_port_new_immortal(arc_port_callback on_dealloc, void *context);
+/* A tagged pointer that carries the low 63 bits of payload. */
+void *arc_port_tagged(uintptr_t payload);
+/* 0 for NULL and during dealloc; SIZE_MAX for a tagged pointer or an immortal object. */
+size_t arc_port_retain_count(void *object);
+
+/* Under ARC the compiler makes these calls itself, with types of its own. */
+#ifndef __OBJC__
+
+/* Counts. */
+
+void *objc_retain(void *object);
+void objc_release(void *object);
+void objc_storeStrong(void **variable, void *object);
+
+/* Pools. Popping anything but an open pool of this thread prints the cause and aborts. */
+
+void *objc_autoreleasePoolPush(void);
+void objc_autoreleasePoolPop(void *token);
+void *objc_autorelease(void *object);
+void *objc_retainAutorelease(void *object);
+
+/* The return-value handshake. A claim of the object just returned always gets its reference. */
+
+void *objc_autoreleaseReturnValue(void *object);
+void *objc_retainAutoreleaseReturnValue(void *object);
+void *objc_retainAutoreleasedReturnValue(void *object);
+void *objc_unsafeClaimAutoreleasedReturnValue(void *object);
+
+/* Weak references. Storing an object whose dealloc has begun stores NULL, in both forms. */
+
+void *objc_initWeak(void **variable, void *object);
+void *objc_initWeakOrNil(void **variable, void *object);
+void *objc_storeWeak(void **variable, void *object);
+void *objc_storeWeakOrNil(void **variable, void *object);
+void *objc_loadWeak(void **variable);
+void *objc_loadWeakRetained(void **variable);
+void objc_copyWeak(void **destination, void **source);
+void objc_moveWeak(void **destination, void **source);
+void objc_destroyWeak(void **variable);
+
+#endif
+
+/* Writes this thread's pages, pools and entries to standard error. */
+void _objc_autoreleasePoolPrint(void);
+
+/* A run loop's pool observers, for any event loop to call. Loops nest. */
+
+enum {
+    ARC_RUN_LOOP_ENTRY = 1,           /* pushes a pool */
+    ARC_RUN_LOOP_BEFORE_WAITING = 32, /* pops it and pushes another */
+    ARC_RUN_LOOP_EXIT = 128           /* pops it */
+};
+
+/* Any other activity is ignored. */
+void arc_port_run_loop(unsigned activity);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

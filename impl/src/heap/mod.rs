@@ -1,0 +1,212 @@
+//! Memory for objects, weak entries and pool pages: a bounded cache for each thread, over slabs
+//! that all threads share.
+//!
+//! A freed block joins the cache of the thread that frees it, and a full cache goes back to the
+//! slabs, where any thread finds it. Under a memory checker the caches stay empty and each block
+//! comes from the system allocator, so that the checker sees every use after free.
+
+mod slabs;
+
+use crate::lock::{Guard, Lock};
+use crate::platform::{self, shared_array};
+use crate::thread::Thread;
+use slabs::{Free, Slabs, Stock};
+use std::alloc::Layout;
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::ptr::null_mut;
+
+shared_array! {
+    static HEAPS: [Lock<Slabs>; 2] = Lock::new(Slabs::new());
+}
+
+/// A size of block. Blocks and slabs are aligned to their size.
+pub(crate) trait Class {
+    const HEAP: usize;
+    const BLOCK: usize;
+    const SLAB: usize;
+    /// The most blocks that a thread keeps.
+    const CACHED: usize = 2 * Self::SLAB / Self::BLOCK;
+    /// The most that it keeps once its cache has overflowed, until it next runs out. Each block
+    /// may pin a slab, so a thread that is freeing a spike must end up with few.
+    const CACHED_AFTER_OVERFLOW: usize = Self::CACHED.div_ceil(64);
+    const LAYOUT: Layout = match Layout::from_size_align(Self::BLOCK, Self::BLOCK) {
+        Ok(layout) => layout,
+        Err(_) => panic!("a block's size is a power of two"),
+    };
+}
+
+/// Objects, weak entries and small values.
+pub(crate) enum Cells {}
+
+impl Class for Cells {
+    const HEAP: usize = 0;
+    const BLOCK: usize = platform::CELL_SIZE;
+    const SLAB: usize = platform::CELL_SLAB_SIZE;
+}
+
+/// Pool pages.
+pub(crate) enum Pages {}
+
+impl Class for Pages {
+    const HEAP: usize = 1;
+    const BLOCK: usize = crate::pool::PAGE_SIZE;
+    const SLAB: usize = platform::PAGE_SLAB_SIZE;
+}
+
+/// One thread's free blocks.
+#[repr(C)]
+pub(crate) struct Cache<C> {
+    list: Cell<*mut Free>,
+    /// How many more blocks `list` may take.
+    room: Cell<usize>,
+    /// The untouched end of a slab. It is used up when it reaches a multiple of the slab size.
+    fresh: Cell<*mut u8>,
+    class: PhantomData<C>,
+}
+
+impl<C: Class> Cache<C> {
+    #[inline(always)]
+    pub(crate) fn allocate(&self) -> *mut u8 {
+        self.take().unwrap_or_else(|| self.refill())
+    }
+
+    #[inline(always)]
+    pub(crate) fn take(&self) -> Option<*mut u8> {
+        let block = self.list.get();
+        if !block.is_null() {
+            // SAFETY: I6. The block is in this cache.
+            self.list.set(unsafe { (*block).next });
+            self.room.set(self.room.get() + 1);
+            return Some(block.cast());
+        }
+        let block = self.fresh.get();
+        if block.addr().is_multiple_of(C::SLAB) {
+            return None;
+        }
+        self.fresh.set(block.wrapping_add(C::BLOCK));
+        Some(block)
+    }
+
+    /// Takes back a block that any thread allocated.
+    #[inline(always)]
+    pub(crate) unsafe fn free(&self, block: *mut u8) {
+        // SAFETY: I6. The caller gives the block up.
+        unsafe {
+            match self.room.get().checked_sub(1) {
+                Some(room) => {
+                    self.room.set(room);
+                    self.link(block);
+                }
+                None => self.overflow(block),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn link(&self, block: *mut u8) {
+        let block = block.cast::<Free>();
+        let next = self.list.replace(block);
+        // SAFETY: I6. The block is now in this cache.
+        unsafe { block.write(Free { next }) };
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn refill(&self) -> *mut u8 {
+        if platform::memory_is_checked() {
+            // SAFETY: I8. The size is not zero.
+            let block = unsafe { std::alloc::alloc(C::LAYOUT) };
+            if block.is_null() {
+                std::alloc::handle_alloc_error(C::LAYOUT);
+            }
+            return block;
+        }
+        Thread::current().start();
+        let Stock {
+            list,
+            listed,
+            fresh,
+        } = slabs::<C>().take::<C>();
+        self.list.set(list);
+        self.room.set(C::CACHED - listed);
+        self.fresh.set(fresh);
+        self.allocate()
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn overflow(&self, block: *mut u8) {
+        if platform::memory_is_checked() {
+            // SAFETY: I6. The answer never changes, so the block came from the system allocator.
+            return unsafe { std::alloc::dealloc(block, C::LAYOUT) };
+        }
+        Thread::current().start();
+        // SAFETY: I6. The caller gives the block up, and the cache gives up its list.
+        unsafe {
+            self.link(block);
+            slabs::<C>().give_list::<C>(self.list.replace(null_mut()));
+        }
+        self.room.set(C::CACHED_AFTER_OVERFLOW);
+    }
+
+    /// Gives everything back to the slabs.
+    pub(crate) fn exit(&self) {
+        let (list, fresh) = (
+            self.list.replace(null_mut()),
+            self.fresh.replace(null_mut()),
+        );
+        self.room.set(0);
+        if list.is_null() && fresh.is_null() {
+            return;
+        }
+        let mut slabs = slabs::<C>();
+        // SAFETY: I6. The cache has given both up.
+        unsafe {
+            slabs.give_list::<C>(list);
+            slabs.give_fresh::<C>(fresh);
+        }
+        slabs.forget_spikes::<C>();
+    }
+}
+
+fn slabs<C: Class>() -> Guard<'static, Slabs> {
+    HEAPS[C::HEAP].lock()
+}
+
+/// Moves a value into a cell.
+#[inline(always)]
+pub(crate) fn new_cell<T>(value: T) -> *mut T {
+    debug_assert!(size_of::<T>() <= Cells::BLOCK);
+    let cell = Thread::current().cells.allocate().cast::<T>();
+    // SAFETY: I6. The block is ours, and callers pass only types that fit.
+    unsafe { cell.write(value) };
+    cell
+}
+
+/// Frees a cell without dropping its value.
+#[inline(always)]
+pub(crate) unsafe fn free_cell<T>(cell: *mut T) {
+    // SAFETY: I6. The caller gives the cell up.
+    unsafe { Thread::current().cells.free(cell.cast()) }
+}
+
+/// The memory that the runtime holds for objects, weak entries and pages, across all threads.
+/// Under a memory checker it holds none of its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MemoryStatistics {
+    /// Bytes that are mapped.
+    pub mapped: usize,
+    /// Those of them that are in use, or in some thread's cache.
+    pub taken: usize,
+}
+
+/// Measures the runtime's memory.
+pub fn memory_statistics() -> MemoryStatistics {
+    let cells = slabs::<Cells>().statistics::<Cells>();
+    let pages = slabs::<Pages>().statistics::<Pages>();
+    MemoryStatistics {
+        mapped: cells.mapped + pages.mapped,
+        taken: cells.taken + pages.taken,
+    }
+}

@@ -1,0 +1,194 @@
+//! The slabs of one class of block. Everything here runs under that class's lock.
+
+use super::{Class, MemoryStatistics};
+use crate::platform;
+use std::ptr::null_mut;
+
+/// Bytes of empty slabs that are always kept.
+const SPARE_FLOOR: usize = 512 << 10;
+/// Bytes of empty slabs that may be kept for a spike that has shown that it recurs.
+const SPARE_CEILING: usize = 32 << 20;
+
+/// A block that is not in use.
+pub(super) struct Free {
+    pub(super) next: *mut Free,
+}
+
+/// The header in a slab's first block.
+struct Slab {
+    list: *mut Free,
+    /// The slab's place in `Slabs::partial`, while `free` is not zero.
+    index: u32,
+    /// The length of `list`.
+    listed: u32,
+    /// The number of blocks in the untouched end.
+    fresh: u32,
+}
+
+impl Slab {
+    fn free(&self) -> usize {
+        (self.listed + self.fresh) as usize
+    }
+}
+
+/// All the free blocks of one slab, on their way to a thread's cache.
+pub(super) struct Stock {
+    pub(super) list: *mut Free,
+    pub(super) listed: usize,
+    pub(super) fresh: *mut u8,
+}
+
+pub(super) struct Slabs {
+    /// Slabs with some blocks free, and some not.
+    partial: Vec<*mut Slab>,
+    /// Empty slabs.
+    spare: Vec<*mut Slab>,
+    mapped: usize,
+    /// Slabs that were unmapped, and have not been needed again.
+    unmapped: usize,
+    /// Slabs that were unmapped and then needed again. That many more spares are kept.
+    regretted: usize,
+}
+
+// SAFETY: I6. Slabs belong to no thread.
+unsafe impl Send for Slabs {}
+
+const fn capacity<C: Class>() -> usize {
+    C::SLAB / C::BLOCK - 1
+}
+
+fn slab_of<C: Class>(block: *mut u8) -> *mut Slab {
+    block.map_addr(|address| address & !(C::SLAB - 1)).cast()
+}
+
+impl Slabs {
+    pub(super) const fn new() -> Self {
+        Self {
+            partial: Vec::new(),
+            spare: Vec::new(),
+            mapped: 0,
+            unmapped: 0,
+            regretted: 0,
+        }
+    }
+
+    /// Takes every free block of one slab, so that threads seldom share a slab.
+    pub(super) fn take<C: Class>(&mut self) -> Stock {
+        let (slab, list, listed, fresh) = match self.partial.pop() {
+            // SAFETY: I6.
+            Some(slab) => unsafe { (slab, (*slab).list, (*slab).listed, (*slab).fresh as usize) },
+            None => {
+                let slab = self.spare.pop().unwrap_or_else(|| self.map::<C>());
+                (slab, null_mut(), 0, capacity::<C>())
+            }
+        };
+        // SAFETY: I6.
+        unsafe {
+            slab.write(Slab {
+                list: null_mut(),
+                index: 0,
+                listed: 0,
+                fresh: 0,
+            })
+        };
+        let fresh = slab.cast::<u8>().wrapping_add(C::SLAB - fresh * C::BLOCK);
+        Stock {
+            list,
+            listed: listed as usize,
+            fresh,
+        }
+    }
+
+    /// Returns each block of a list to its slab.
+    pub(super) unsafe fn give_list<C: Class>(&mut self, mut list: *mut Free) {
+        while !list.is_null() {
+            let slab = slab_of::<C>(list.cast());
+            // SAFETY: I6. The caller gives the blocks up, and they have kept their slabs mapped.
+            unsafe {
+                // Neighbours in the list are mostly of one slab, and move as one piece.
+                let (mut last, mut length) = (list, 1);
+                while slab_of::<C>((*last).next.cast()) == slab {
+                    last = (*last).next;
+                    length += 1;
+                }
+                let rest = std::mem::replace(&mut (*last).next, (*slab).list);
+                (*slab).list = list;
+                (*slab).listed += length;
+                self.file::<C>(slab, length as usize);
+                list = rest;
+            }
+        }
+    }
+
+    /// Returns what is left of a [`Stock`]'s untouched end.
+    pub(super) unsafe fn give_fresh<C: Class>(&mut self, fresh: *mut u8) {
+        let blocks = fresh.addr().wrapping_neg() % C::SLAB / C::BLOCK;
+        if blocks > 0 {
+            let slab = slab_of::<C>(fresh);
+            // SAFETY: I6. The caller gives the blocks up, and they have kept their slab mapped.
+            unsafe {
+                (*slab).fresh = blocks as u32;
+                self.file::<C>(slab, blocks);
+            }
+        }
+    }
+
+    /// Puts a slab that has just gained free blocks where it now belongs.
+    unsafe fn file<C: Class>(&mut self, slab: *mut Slab, gained: usize) {
+        // SAFETY: I6, for this slab and for those in `partial`.
+        unsafe {
+            if (*slab).free() == gained {
+                (*slab).index = self.partial.len() as u32;
+                self.partial.push(slab);
+            }
+            if (*slab).free() == capacity::<C>() {
+                let index = (*slab).index;
+                self.partial.swap_remove(index as usize);
+                if let Some(&moved) = self.partial.get(index as usize) {
+                    (*moved).index = index;
+                }
+                self.spare.push(slab);
+                self.trim::<C>();
+            }
+        }
+    }
+
+    fn map<C: Class>(&mut self) -> *mut Slab {
+        if self.unmapped > 0 {
+            self.unmapped -= 1;
+            self.regretted += 1;
+        }
+        self.mapped += 1;
+        platform::map(C::SLAB).cast()
+    }
+
+    fn trim<C: Class>(&mut self) {
+        let limit = (SPARE_FLOOR / C::SLAB + self.regretted).min(SPARE_CEILING / C::SLAB);
+        for slab in self.spare.drain(limit.min(self.spare.len())..) {
+            // SAFETY: I6. All its blocks are in it.
+            unsafe { platform::unmap(slab.cast(), C::SLAB) };
+            self.mapped -= 1;
+            self.unmapped += 1;
+        }
+    }
+
+    /// Drops the spares that were kept for a recurring spike, which may have been this thread's.
+    pub(super) fn forget_spikes<C: Class>(&mut self) {
+        self.regretted = 0;
+        self.trim::<C>();
+        self.unmapped = 0;
+    }
+
+    pub(super) fn statistics<C: Class>(&self) -> MemoryStatistics {
+        // SAFETY: I6.
+        let free: usize = self
+            .partial
+            .iter()
+            .map(|&slab| unsafe { (*slab).free() })
+            .sum();
+        MemoryStatistics {
+            mapped: self.mapped * C::SLAB,
+            taken: ((self.mapped - self.spare.len()) * capacity::<C>() - free) * C::BLOCK,
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! The one place that chooses between the real machine and loom's simulation of it.
+
+#[cfg_attr(arcspec_loom, path = "simulated.rs")]
+#[cfg_attr(not(arcspec_loom), path = "native.rs")]
+mod chosen;
+
+pub(crate) use chosen::*;
+
+use std::io::Write;
+
+/// Writes a line to standard error. Unlike `eprintln!` it cannot panic, and it needs no
+/// thread-local state, which may be gone while a thread exits.
+pub(crate) fn log(message: std::fmt::Arguments) {
+    let _ = std::io::stderr().write_all(format!("arcrt: {message}\n").as_bytes());
+}
+
+/// Reports damage or misuse that the process cannot survive.
+#[cold]
+pub(crate) fn fatal(message: std::fmt::Arguments) -> ! {
+    log(message);
+    std::process::abort()
+}

@@ -1,0 +1,160 @@
+//! The real machine: atomics, memory and thread exit.
+
+#[path = "tls.rs"]
+mod tls;
+
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+pub(crate) use tls::current_thread;
+
+use super::fatal;
+use crate::thread::Thread;
+use std::ffi::c_void;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+/// The size of the block that holds an object or a weak entry.
+pub(crate) const CELL_SIZE: usize = 32;
+/// The size of a slab of cells.
+pub(crate) const CELL_SLAB_SIZE: usize = 64 << 10;
+/// The size of a slab of pool pages.
+pub(crate) const PAGE_SLAB_SIZE: usize = 256 << 10;
+/// The number of weak tables.
+pub(crate) const STRIPES: usize = 64;
+
+/// Declares a static array whose elements hold atomics.
+macro_rules! shared_array {
+    (static $name:ident: [$element:ty; $length:expr] = $new:expr;) => {
+        static $name: [$element; $length] = [const { $new }; $length];
+    };
+}
+pub(crate) use shared_array;
+
+/// Declares a constructor that is `const` except under loom, whose atomics are made at run time.
+macro_rules! constructor {
+    ($visibility:vis fn $($rest:tt)*) => { $visibility const fn $($rest)* };
+}
+pub(crate) use constructor;
+
+/// Stands for memory that threads share without atomics, so that loom can check each access.
+/// Here it is nothing.
+pub(crate) struct Witness;
+
+impl Witness {
+    pub(crate) const fn new() -> Self {
+        Self
+    }
+
+    #[inline(always)]
+    pub(crate) fn read(&self) {}
+
+    #[inline(always)]
+    pub(crate) fn write(&self) {}
+
+    #[inline(always)]
+    pub(crate) fn free(&self) {}
+}
+
+/// Waits until another thread leaves a short critical section. It ends by sleeping, so that a
+/// holder of lower priority gets to run.
+pub(crate) fn wait_until(mut done: impl FnMut() -> bool) {
+    let mut attempts = 0u64;
+    while !done() {
+        attempts += 1;
+        match attempts {
+            ..100 => std::hint::spin_loop(),
+            100..120 => std::thread::yield_now(),
+            _ => std::thread::sleep(Duration::from_micros(50)),
+        }
+    }
+}
+
+/// Maps `size` bytes, aligned to `size`. The system allocator would spend as much again on the
+/// alignment, and might keep the memory when it is freed.
+pub(crate) fn map(size: usize) -> *mut u8 {
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    let kind = libc::MAP_PRIVATE | libc::MAP_ANON;
+    // SAFETY: I8. A new anonymous mapping aliases nothing.
+    let start = unsafe { libc::mmap(std::ptr::null_mut(), 2 * size, access, kind, -1, 0) };
+    if start == libc::MAP_FAILED {
+        let cause = std::io::Error::last_os_error();
+        fatal(format_args!("cannot map {size} bytes: {cause}"));
+    }
+    // Mappings grow downwards, so keeping the upper part leaves no gaps between slabs.
+    let start = start.cast::<u8>();
+    let before = size - start.addr() % size;
+    // SAFETY: I8. Both ends lie in the new mapping.
+    unsafe {
+        unmap(start, before);
+        if before < size {
+            unmap(start.add(before + size), size - before);
+        }
+        start.add(before)
+    }
+}
+
+/// Gives memory from [`map`] back to the system.
+pub(crate) unsafe fn unmap(start: *mut u8, size: usize) {
+    // SAFETY: I6. Nothing in it is in use.
+    unsafe { libc::munmap(start.cast(), size) };
+}
+
+/// Whether AddressSanitizer or valgrind's memcheck is watching the system allocator.
+pub(crate) fn memory_is_checked() -> bool {
+    static CHECKED: LazyLock<bool> = LazyLock::new(|| {
+        let preloaded = std::env::var("LD_PRELOAD").unwrap_or_default();
+        preloaded.contains("vgpreload_memcheck") || has_address_sanitizer()
+    });
+    *CHECKED
+}
+
+fn has_address_sanitizer() -> bool {
+    // A sanitizer that is linked statically need not export its symbols, but a weak reference
+    // finds it.
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    {
+        let address: usize;
+        // SAFETY: I8. It reads the global offset table.
+        unsafe {
+            std::arch::asm!(
+                ".weak __asan_init",
+                "mov {}, qword ptr [rip + __asan_init@GOTPCREL]",
+                out(reg) address,
+                options(nostack, readonly, preserves_flags),
+            );
+        }
+        address != 0
+    }
+    #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+    // SAFETY: I8.
+    unsafe {
+        !libc::dlsym(libc::RTLD_DEFAULT, c"__asan_init".as_ptr()).is_null()
+    }
+}
+
+/// Has [`Thread::exit`] called when this thread ends.
+///
+/// A pthread key's destructor runs after those of Rust's and C++'s thread-locals, runs again if a
+/// later destructor sets the key again, and does not run when `main` returns.
+pub(crate) fn watch_thread_exit(thread: &Thread) {
+    extern "C" fn on_exit(_: *mut c_void) {
+        Thread::current().exit();
+    }
+    static KEY: LazyLock<libc::pthread_key_t> = LazyLock::new(|| {
+        let mut key = 0;
+        // SAFETY: I8.
+        if unsafe { libc::pthread_key_create(&mut key, Some(on_exit)) } != 0 {
+            fatal(format_args!("the process has no pthread key left"));
+        }
+        key
+    });
+    // SAFETY: I8.
+    if unsafe { libc::pthread_setspecific(*KEY, std::ptr::from_ref(thread).cast()) } != 0 {
+        fatal(format_args!("no memory is left for a pthread key"));
+    }
+}
+
+/// The system's name for this thread, as a debugger shows it.
+pub(crate) fn thread_id() -> usize {
+    // SAFETY: I8.
+    unsafe { libc::pthread_self() as usize }
+}

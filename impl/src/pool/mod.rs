@@ -1,0 +1,274 @@
+//! A thread's stack of autorelease pools: adding to it, and the return-value handshake.
+
+mod inspect;
+mod page;
+mod pop;
+mod run_loop;
+mod token;
+
+pub use inspect::{PageStatistics, PoolStatistics, describe_pools, pool_statistics, print_pools};
+pub use page::{PAGE_SIZE, SLOTS_PER_PAGE};
+pub use token::BadPop;
+
+use crate::object::Object;
+use crate::options::{MissingPools, Options};
+use crate::platform::{fatal, log, thread_id};
+use crate::raw::Token;
+use crate::thread::Thread;
+use page::{HEADER_SIZE, Page, Slot, offset};
+use run_loop::RunLoops;
+use std::cell::Cell;
+use std::ptr::{null_mut, with_exposed_provenance_mut};
+use token::Marker;
+
+/// In [`Pools::hand_off`]: the thread has started, and no debug option is on.
+const FAST: usize = 1;
+
+#[repr(C)]
+pub(crate) struct Pools {
+    /// The next free slot of the hot page. Null, for no page, looks like a page that is full.
+    cursor: Cell<*mut Slot>,
+    /// The address of the pending return, if any, plus [`FAST`]. One comparison with `FAST` thus
+    /// rules out everything that a fast path does not handle.
+    hand_off: Cell<usize>,
+    /// The latest marker, with the hot page's depth and no slot.
+    stamp: Cell<Marker>,
+    /// The position of the innermost pool that is being drained, or zero.
+    draining: Cell<usize>,
+    /// The outermost pool, while the thread has no page for it.
+    placeholder: Cell<Marker>,
+    /// The slots in use in the pages above the hot one.
+    cold_slots: Cell<usize>,
+    run_loops: RunLoops,
+}
+
+/// The object in a slot, or in a pending return.
+#[inline(always)]
+unsafe fn owned_object(address: usize) -> Object {
+    // SAFETY: I4.
+    unsafe { Object::from_id_unchecked(with_exposed_provenance_mut(address)) }
+}
+
+#[inline(always)]
+fn entry_for(object: Object) -> Slot {
+    object.id().expose_provenance()
+}
+
+impl Pools {
+    #[inline(always)]
+    pub(crate) fn current() -> &'static Self {
+        &Thread::current().pools
+    }
+
+    pub(crate) fn start(&self) {
+        if self.stamp.get() == Marker::NONE {
+            self.stamp.set(Marker::for_new_thread());
+        }
+        self.hand_off
+            .set(if Options::get().any() { 0 } else { FAST });
+    }
+
+    /// The cursor, if a slot can be filled with nothing else to do.
+    #[inline(always)]
+    fn free_slot(&self) -> Option<*mut Slot> {
+        let cursor = self.cursor.get();
+        (self.hand_off.get() == FAST && offset(cursor) != 0).then_some(cursor)
+    }
+
+    #[inline(always)]
+    unsafe fn fill(&self, cursor: *mut Slot, contents: Slot) {
+        // SAFETY: I4. The caller has seen that the hot page has room.
+        unsafe { cursor.write(contents) };
+        self.cursor.set(cursor.wrapping_add(1));
+    }
+
+    #[inline(always)]
+    fn new_marker(&self, offset: usize) -> Marker {
+        self.stamp.set(self.stamp.get().next_generation());
+        self.stamp.get().at_offset(offset)
+    }
+
+    #[inline(always)]
+    unsafe fn fill_boundary(&self, cursor: *mut Slot) -> Token {
+        let marker = self.new_marker(offset(cursor));
+        // SAFETY: I4. The caller has seen that the hot page has room.
+        unsafe { self.fill(cursor, marker.0) };
+        marker.token()
+    }
+
+    #[inline(always)]
+    pub(crate) fn push(&self) -> Token {
+        match self.free_slot() {
+            // SAFETY: I4.
+            Some(cursor) => unsafe { self.fill_boundary(cursor) },
+            None => self.push_slowly(),
+        }
+    }
+
+    // Slow paths are `extern "C"` so that they are known not to unwind, and can be tail calls.
+    #[cold]
+    #[inline(never)]
+    extern "C" fn push_slowly(&self) -> Token {
+        Thread::current().start();
+        self.settle();
+        if Options::get().page_per_pool {
+            self.descend();
+        } else if self.hot().is_none() && self.placeholder.get() == Marker::NONE {
+            self.placeholder.set(self.new_marker(HEADER_SIZE));
+            return self.placeholder.get().token();
+        }
+        // SAFETY: I4.
+        unsafe { self.fill_boundary(self.make_room()) }
+    }
+
+    /// Takes over a reference to an object that is not dying, and returns the object.
+    #[inline(always)]
+    pub(crate) unsafe fn autorelease(&self, object: Object) -> Object {
+        match self.free_slot() {
+            // SAFETY: I4.
+            Some(cursor) => unsafe { self.fill(cursor, entry_for(object)) },
+            None => return self.autorelease_slowly(object),
+        }
+        object
+    }
+
+    #[cold]
+    #[inline(never)]
+    extern "C" fn autorelease_slowly(&self, object: Object) -> Object {
+        Thread::current().start();
+        self.settle();
+        self.add(entry_for(object));
+        object
+    }
+
+    /// Like [`Pools::autorelease`], but the reference waits for a claim.
+    #[inline(always)]
+    pub(crate) unsafe fn offer(&self, object: Object) -> Object {
+        if self.hand_off.get() != FAST {
+            return self.offer_slowly(object);
+        }
+        self.hand_off.set(entry_for(object) + FAST);
+        object
+    }
+
+    #[cold]
+    #[inline(never)]
+    extern "C" fn offer_slowly(&self, object: Object) -> Object {
+        Thread::current().start();
+        self.settle();
+        self.hand_off.set(self.hand_off.get() + entry_for(object));
+        object
+    }
+
+    /// Takes the pending return if it is this object, and otherwise settles it.
+    #[inline(always)]
+    pub(crate) fn accept(&self, object: Object) -> bool {
+        let hand_off = self.hand_off.get();
+        let accepted = hand_off & !FAST == entry_for(object);
+        if accepted {
+            self.hand_off.set(hand_off & FAST);
+        } else {
+            self.settle();
+        }
+        accepted
+    }
+
+    /// Turns a pending return into an ordinary entry.
+    #[inline(always)]
+    fn settle(&self) {
+        let hand_off = self.hand_off.get();
+        if hand_off > FAST {
+            self.hand_off.set(hand_off & FAST);
+            self.add(hand_off & !FAST);
+        }
+    }
+
+    #[inline(never)]
+    extern "C" fn add(&self, entry: Slot) {
+        let missing_pools = Options::get().missing_pools;
+        // Under this option nothing is ever added outside a pool, so any slot in use implies one.
+        if missing_pools != MissingPools::Silent
+            && self.placeholder.get() == Marker::NONE
+            && self.slots_in_use() == 0
+        {
+            let thread = thread_id();
+            let what = format_args!(
+                "object {entry:#x} autoreleased with no pool in place on thread {thread:#x}"
+            );
+            if missing_pools == MissingPools::Fatal {
+                fatal(what);
+            }
+            return log(format_args!("{what}: leaking it"));
+        }
+        // SAFETY: I4.
+        unsafe { self.fill(self.make_room(), entry) };
+    }
+
+    #[inline(always)]
+    fn hot(&self) -> Option<Page> {
+        // SAFETY: I4.
+        unsafe { Page::of_cursor(self.cursor.get()) }
+    }
+
+    /// The next free slot of any of this thread's pages.
+    #[inline(always)]
+    fn end_of(&self, page: Page) -> *mut Slot {
+        if self.hot() == Some(page) {
+            self.cursor.get()
+        } else {
+            page.next()
+        }
+    }
+
+    fn used_in(&self, page: Page) -> usize {
+        (self.end_of(page).addr() - page.first_slot().addr()) / size_of::<Slot>()
+    }
+
+    fn slots_in_use(&self) -> usize {
+        self.cold_slots.get() + self.hot().map_or(0, |hot| self.used_in(hot))
+    }
+
+    /// Returns the cursor, on a page that is not full.
+    fn make_room(&self) -> *mut Slot {
+        if offset(self.cursor.get()) == 0 {
+            self.descend();
+        }
+        self.cursor.get()
+    }
+
+    /// Makes an empty page hot: the hot page's child, or the thread's first.
+    fn descend(&self) {
+        let parent = self.hot();
+        if let Some(parent) = parent {
+            parent.set_next(self.cursor.get());
+            self.cold_slots.set(self.slots_in_use());
+        }
+        let page = parent
+            .and_then(Page::child)
+            .unwrap_or_else(|| Page::new(parent));
+        page.set_high_water(parent.map_or(0, Page::high_water));
+        self.move_to(page.first_slot(), page.depth());
+        let placeholder = self.placeholder.replace(Marker::NONE);
+        if placeholder != Marker::NONE {
+            // SAFETY: I4. The page is empty.
+            unsafe { self.fill(page.first_slot(), placeholder.0) };
+        }
+    }
+
+    /// Leaves the hot page, which is empty, for its parent or for no page.
+    fn ascend(&self, hot: Page) {
+        hot.set_next(hot.first_slot());
+        let Some(parent) = hot.parent() else {
+            return self.move_to(null_mut(), 0);
+        };
+        parent.set_high_water(hot.high_water());
+        self.move_to(parent.next(), parent.depth());
+        self.cold_slots
+            .set(self.cold_slots.get() - self.used_in(parent));
+    }
+
+    fn move_to(&self, cursor: *mut Slot, depth: usize) {
+        self.cursor.set(cursor);
+        self.stamp.set(self.stamp.get().with_depth(depth));
+    }
+}

@@ -1,0 +1,290 @@
+//! Clang's ARC entry points as Rust functions, and ways to make and inspect objects.
+//!
+//! # Safety
+//!
+//! Each `unsafe` function has the precondition that Clang's document gives for its entry point:
+//!
+//! - An object is null, tagged or not yet freed, and stays so during the call.
+//! - A release, an autorelease and a return each consume a reference that the caller owns.
+//! - A weak variable is valid, aligned memory that stays in place until it is destroyed. It is
+//!   null or registered, except for the destination of an init, copy or move.
+//! - After a pop, nothing uses an object that only the popped pools kept alive.
+#![expect(
+    clippy::missing_safety_doc,
+    reason = "one contract covers every function"
+)]
+
+pub use crate::heap::{MemoryStatistics, memory_statistics};
+pub use crate::pool::{
+    BadPop, PAGE_SIZE, PageStatistics, PoolStatistics, SLOTS_PER_PAGE, describe_pools,
+    pool_statistics, print_pools,
+};
+pub use crate::value::{ValueCallback, drop_value, new_with_value, value};
+pub use crate::weak::{WeakEntry, weak_entry, weak_entry_count};
+
+use crate::object::Object;
+use crate::pool::Pools;
+use crate::weak::{self, Variable};
+use std::ffi::c_void;
+
+/// An object pointer, a tagged pointer or null.
+pub type Id = *mut c_void;
+
+/// What a push returns. It is not an address.
+pub type Token = *mut c_void;
+
+/// A call from the runtime about an object, with the context that the object was made with.
+pub type Callback = extern "C" fn(object: *mut c_void, context: *mut c_void);
+
+/// A new object at +1. `on_dealloc` runs where `-dealloc` would.
+#[inline]
+pub fn new_object(on_dealloc: Option<Callback>, context: *mut c_void) -> Id {
+    Object::new(on_dealloc, context).id()
+}
+
+/// Like [`new_object`], and `on_release` runs just before each release of the live object.
+pub fn new_traced(
+    on_dealloc: Option<Callback>,
+    on_release: Option<Callback>,
+    context: *mut c_void,
+) -> Id {
+    Object::traced(on_dealloc, on_release, context).id()
+}
+
+/// A new object that ignores retain and release. It is never freed, so `on_dealloc` never runs.
+pub fn new_immortal(on_dealloc: Option<Callback>, context: *mut c_void) -> Id {
+    Object::immortal(on_dealloc, context).id()
+}
+
+/// A tagged pointer that carries the low 63 bits of `payload`.
+#[inline]
+pub fn tagged(payload: usize) -> Id {
+    std::ptr::without_provenance_mut(payload << 1 | 1)
+}
+
+/// An object's count: zero for null and during dealloc, `usize::MAX` if tagged or immortal.
+#[inline]
+pub unsafe fn retain_count(object: Id) -> usize {
+    // SAFETY: I1.
+    match unsafe { Object::from_id(object) } {
+        Some(object) => object.count(),
+        None if object.is_null() => 0,
+        None => usize::MAX,
+    }
+}
+
+/// `objc_retain`.
+#[inline]
+pub unsafe fn retain(object: Id) -> Id {
+    // SAFETY: I1.
+    if let Some(object) = unsafe { Object::from_id(object) } {
+        object.retain();
+    }
+    object
+}
+
+/// `objc_release`.
+#[inline]
+pub unsafe fn release(object: Id) {
+    // SAFETY: I1.
+    unsafe {
+        if let Some(object) = Object::from_id(object) {
+            object.release();
+        }
+    }
+}
+
+/// `objc_storeStrong`.
+#[inline]
+pub unsafe fn store_strong(variable: *mut Id, object: Id) {
+    // SAFETY: I1. The variable owns its old value.
+    unsafe { release(variable.replace(retain(object))) }
+}
+
+/// `objc_autoreleasePoolPush`.
+#[inline]
+pub fn push() -> Token {
+    Pools::current().push()
+}
+
+/// `objc_autoreleasePoolPop`. Any value may be passed: all but an open pool's token are refused.
+#[inline]
+pub unsafe fn pop(token: Token) -> Result<(), BadPop> {
+    let mut result = Ok(());
+    // SAFETY: I1.
+    unsafe { pop_or_else(token, |cause| result = Err(cause)) };
+    result
+}
+
+/// Like [`pop`], but a refusal is reported and aborts the process.
+#[inline]
+pub unsafe fn pop_or_abort(token: Token) {
+    // SAFETY: I1.
+    unsafe { pop_or_else(token, |cause| abort_on(cause)) }
+}
+
+/// Writes why a pop was refused to standard error, and aborts the process.
+#[cold]
+pub fn abort_on(cause: BadPop) -> ! {
+    crate::platform::fatal(format_args!("bad autorelease pool pop: {cause}"))
+}
+
+#[inline(always)]
+unsafe fn pop_or_else(token: Token, refuse: impl FnOnce(BadPop)) {
+    /// Apart, so that popping an empty pool needs no stack frame.
+    #[inline(never)]
+    unsafe extern "C" fn drain<F: FnOnce(BadPop)>(token: Token, refuse: F) {
+        // SAFETY: I1.
+        unsafe { Pools::current().pop(token) }.unwrap_or_else(refuse);
+    }
+    if !Pools::current().pop_if_empty(token) {
+        // SAFETY: I1.
+        unsafe { drain(token, refuse) }
+    }
+}
+
+/// `objc_autorelease`.
+#[inline]
+pub unsafe fn autorelease(object: Id) -> Id {
+    // SAFETY: I1.
+    unsafe {
+        match Object::from_id(object) {
+            Some(live) if !live.is_in_dealloc() => Pools::current().autorelease(live).id(),
+            _ => object,
+        }
+    }
+}
+
+/// `objc_retainAutorelease`.
+#[inline]
+pub unsafe fn retain_autorelease(object: Id) -> Id {
+    // SAFETY: I1.
+    unsafe {
+        match Object::from_id(object) {
+            Some(live) if live.retain() => Pools::current().autorelease(live).id(),
+            _ => object,
+        }
+    }
+}
+
+/// `objc_autoreleaseReturnValue`.
+#[inline]
+pub unsafe fn autorelease_return(object: Id) -> Id {
+    // SAFETY: I1.
+    unsafe {
+        match Object::from_id(object) {
+            Some(live) if !live.is_in_dealloc() => Pools::current().offer(live).id(),
+            _ => object,
+        }
+    }
+}
+
+/// `objc_retainAutoreleaseReturnValue`.
+#[inline]
+pub unsafe fn retain_autorelease_return(object: Id) -> Id {
+    // SAFETY: I1.
+    unsafe {
+        match Object::from_id(object) {
+            Some(live) if live.retain() => Pools::current().offer(live).id(),
+            _ => object,
+        }
+    }
+}
+
+/// `objc_retainAutoreleasedReturnValue`.
+#[inline]
+pub unsafe fn claim(object: Id) -> Id {
+    // SAFETY: I1.
+    if let Some(object) = unsafe { Object::from_id(object) }
+        && !Pools::current().accept(object)
+    {
+        object.retain();
+    }
+    object
+}
+
+/// `objc_unsafeClaimAutoreleasedReturnValue`. The object that it returns may have been freed.
+#[inline]
+pub unsafe fn unsafe_claim(object: Id) -> Id {
+    // SAFETY: I1, and a pending return owns a reference (I4).
+    unsafe {
+        if let Some(object) = Object::from_id(object)
+            && Pools::current().accept(object)
+        {
+            object.release();
+        }
+    }
+    object
+}
+
+#[inline(always)]
+unsafe fn shared<'a>(variable: *mut Id) -> &'a Variable {
+    // SAFETY: I1. An atomic pointer has the layout of a plain one.
+    unsafe { &*variable.cast() }
+}
+
+/// `objc_initWeak` and `objc_initWeakOrNil`.
+#[inline]
+pub unsafe fn init_weak(variable: *mut Id, object: Id) -> Id {
+    // SAFETY: I1.
+    unsafe { weak::init(shared(variable), object) }
+}
+
+/// `objc_storeWeak` and `objc_storeWeakOrNil`.
+#[inline]
+pub unsafe fn store_weak(variable: *mut Id, object: Id) -> Id {
+    // SAFETY: I1.
+    unsafe { weak::store(shared(variable), object) }
+}
+
+/// `objc_loadWeakRetained`.
+#[inline]
+pub unsafe fn load_weak_retained(variable: *mut Id) -> Id {
+    // SAFETY: I1.
+    unsafe { weak::load_retained(shared(variable)) }
+}
+
+/// `objc_loadWeak`.
+#[inline]
+pub unsafe fn load_weak(variable: *mut Id) -> Id {
+    // SAFETY: I1. The load gives the reference to autorelease.
+    unsafe { autorelease(load_weak_retained(variable)) }
+}
+
+/// `objc_copyWeak`.
+#[inline]
+pub unsafe fn copy_weak(destination: *mut Id, source: *mut Id) {
+    // SAFETY: I1.
+    unsafe { weak::copy(shared(destination), shared(source)) }
+}
+
+/// `objc_moveWeak`. It leaves the source null.
+#[inline]
+pub unsafe fn move_weak(destination: *mut Id, source: *mut Id) {
+    // SAFETY: I1.
+    unsafe { weak::relocate(shared(destination), shared(source)) }
+}
+
+/// `objc_destroyWeak`. It leaves the variable null.
+#[inline]
+pub unsafe fn destroy_weak(variable: *mut Id) {
+    // SAFETY: I1.
+    unsafe { weak::store(shared(variable), std::ptr::null_mut()) };
+}
+
+/// A run loop starts on this thread: pushes its pool. Loops nest.
+pub fn run_loop_entry() {
+    Pools::current().enter_run_loop();
+}
+
+/// The innermost run loop is about to wait: pops its pool and pushes another.
+pub unsafe fn run_loop_before_waiting() -> Result<(), BadPop> {
+    // SAFETY: I1.
+    unsafe { run_loop_exit() }.map(|()| run_loop_entry())
+}
+
+/// The innermost run loop ends: pops its pool. The loop has ended even if the pop is refused.
+pub unsafe fn run_loop_exit() -> Result<(), BadPop> {
+    // SAFETY: I1.
+    unsafe { pop(Pools::current().leave_run_loop()?) }
+}
