@@ -21,12 +21,18 @@
 //!   a variable under that lock is not freed until the lock is dropped.
 //! - **I6, blocks.** A block of the heap is in use, in one thread's cache, or in its slab. A slab
 //!   stays mapped while any of its blocks is outside it, and its header is under the heap's lock.
-//! - **I7, locks.** What a lock guards is reached only through its one guard.
+//! - **I7, locks.** What a lock guards is reached by one thread at a time.
 //! - **I8, the system.** A system call or instruction is used as its manual says.
+//! - **I9, visits.** A count that another thread can reach, and a weak table, change only during
+//!   a visit to the object's stripe. A visit that is alone overlaps no other to that stripe, and
+//!   so counts as holding the table's lock.
 
 #[cfg(not(all(unix, target_pointer_width = "64")))]
 compile_error!("arcspec-runtime needs a 64-bit Unix");
 
+mod bias;
+#[cfg(not(arcspec_loom))]
+mod fork;
 mod heap;
 mod lock;
 mod object;

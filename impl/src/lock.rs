@@ -30,6 +30,15 @@ impl<T> Lock<T> {
         Guard(self)
     }
 
+    /// The value, for a caller that holds the lock or keeps all others out by other means.
+    #[inline(always)]
+    #[expect(clippy::mut_from_ref, reason = "the caller vouches for exclusion")]
+    pub(crate) unsafe fn bypass(&self) -> &mut T {
+        self.witness.write();
+        // SAFETY: I7.
+        unsafe { &mut *self.value.get() }
+    }
+
     #[cold]
     fn contend(&self) {
         wait_until(|| !self.held.load(Relaxed) && !self.held.swap(true, Acquire));

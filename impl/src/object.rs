@@ -1,13 +1,15 @@
 //! Objects and their counts.
 
+use crate::bias::{self, Visit};
 use crate::heap::{free_cell, new_cell};
-use crate::platform::{AtomicUsize, CELL_SIZE, Witness};
+use crate::platform::{AtomicUsize, CELL_SIZE, Witness, apart, rarely};
 use crate::raw::{Callback, Id};
+use crate::thread::Thread;
 use crate::weak::{self, EntryLink};
 use std::ffi::c_void;
 use std::mem::{MaybeUninit, transmute};
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 /// Its dealloc has begun.
 const DYING: usize = 1;
@@ -59,20 +61,39 @@ fn is_dying(state: usize) -> bool {
 impl Object {
     #[inline(always)]
     fn with_flags(flags: usize, on_dealloc: Option<Callback>, context: *mut c_void) -> Self {
-        let header = new_cell(Header {
+        let cell = Thread::current().cells.allocate();
+        // SAFETY: I6.
+        unsafe { Self::in_cell(cell, flags, on_dealloc, context) }
+    }
+
+    #[inline(always)]
+    unsafe fn in_cell(
+        cell: *mut u8,
+        flags: usize,
+        on_dealloc: Option<Callback>,
+        context: *mut c_void,
+    ) -> Self {
+        let header = Header {
             state: AtomicUsize::new(ONE | flags),
             weak: EntryLink::new(),
             on_dealloc,
             context,
             witness: Witness::new(),
-        });
-        // SAFETY: I6. A block is never null.
-        Self(unsafe { NonNull::new_unchecked(header) })
+        };
+        // SAFETY: I6. The cell is ours.
+        unsafe {
+            cell.cast::<Header>().write(header);
+            Self::from_id_unchecked(cell.cast())
+        }
     }
 
     #[inline(always)]
     pub(crate) fn new(on_dealloc: Option<Callback>, context: *mut c_void) -> Self {
-        Self::with_flags(0, on_dealloc, context)
+        match Thread::current().cells.take() {
+            // SAFETY: I6.
+            Some(cell) => unsafe { Self::in_cell(cell, 0, on_dealloc, context) },
+            None => rarely(move || Self::with_flags(0, on_dealloc, context)),
+        }
     }
 
     pub(crate) fn immortal(on_dealloc: Option<Callback>, context: *mut c_void) -> Self {
@@ -168,38 +189,69 @@ impl Object {
         }
     }
 
-    /// Returns whether the object is live. The count of one that is not means nothing.
+    /// Adds to the state, wrapping, and returns what it was.
     #[inline(always)]
-    pub(crate) fn retain(self) -> bool {
-        let state = self.state().fetch_add(ONE, Relaxed);
-        if state & SATURATED != 0 {
-            self.saturate();
+    fn add(self, amount: usize, visit: &Visit) -> usize {
+        if visit.alone {
+            let state = self.state().load(Relaxed);
+            self.state().store(state.wrapping_add(amount), Release);
+            state
+        } else {
+            self.state().fetch_add(amount, AcqRel)
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn retain(self) -> Self {
+        self.retain_then(|object| object)
+    }
+
+    /// Retains it, and passes it on unless it is dying. Then its count means nothing.
+    #[inline(always)]
+    pub(crate) fn retain_then(self, pass_on: impl FnOnce(Self) -> Self) -> Self {
+        bias::visiting(
+            self.id(),
+            #[inline(always)]
+            move |visit| {
+                let live = self.retain_during(&visit);
+                drop(visit);
+                if live { pass_on(self) } else { self }
+            },
+        )
+    }
+
+    /// Returns whether the object is live.
+    #[inline(always)]
+    fn retain_during(self, visit: &Visit) -> bool {
+        let state = self.add(ONE, visit);
+        self.saturate(state);
         state & DYING == 0
     }
 
-    #[cold]
-    fn saturate(self) {
-        let pin = |state| Some(state & FLAGS | IMMORTAL | SATURATED >> 1);
-        let _ = self.state().fetch_update(Relaxed, Relaxed, pin);
+    #[inline(always)]
+    fn saturate(self, state: usize) {
+        if state & SATURATED != 0 {
+            self.state()
+                .store(state & FLAGS | IMMORTAL | SATURATED >> 1, Relaxed);
+        }
     }
 
     /// Retains it unless its last reference has gone.
     #[inline(always)]
-    pub(crate) fn try_retain(self) -> bool {
+    pub(crate) fn try_retain(self, visit: &Visit) -> bool {
+        if visit.alone {
+            return !self.is_dying() && self.retain_during(visit);
+        }
         let raise = |state| (!is_dying(state)).then(|| state + ONE);
         let before = self.state().fetch_update(Acquire, Relaxed, raise);
-        if before.is_ok_and(|state| state & SATURATED != 0) {
-            self.saturate();
-        }
-        before.is_ok()
+        before.map(|state| self.saturate(state)).is_ok()
     }
 
     /// Gives up one reference.
     #[inline(always)]
     pub(crate) unsafe fn release(self) {
-        // SAFETY: I1.
-        unsafe { self.release_many(1) }
+        // SAFETY: I1, and I2 allows the dealloc.
+        unsafe { self.release_or(1, |object| apart(move || object.dealloc())) }
     }
 
     /// Whether several releases may be made in one step, with nobody able to tell.
@@ -211,36 +263,55 @@ impl Object {
     /// Gives up `references`, which is 1 unless the object [merges](Object::merges_releases).
     #[inline(always)]
     pub(crate) unsafe fn release_many(self, references: usize) {
-        let owned = references * ONE;
-        let state = self.state().load(Acquire);
-        // SAFETY: I2. With every reference in hand, and no weak variable ever to make another
-        // from, nobody else can reach the count.
+        // SAFETY: I1, and I2 allows the dealloc.
         unsafe {
-            if state == owned && self.weak().never_used() {
-                self.dealloc();
-            } else if state & FLAGS != 0 {
-                self.release_flagged(state);
-            } else if self.state().fetch_sub(owned, AcqRel) == owned {
-                self.dealloc();
-            }
+            self.release_or(
+                references,
+                #[inline(always)]
+                |object| object.dealloc(),
+            )
         }
     }
 
-    #[cold]
-    #[inline(never)]
-    unsafe fn release_flagged(self, state: usize) {
-        if state & (DYING | IMMORTAL) != 0 {
-            return;
+    #[inline(always)]
+    unsafe fn release_or(self, references: usize, dealloc: impl FnOnce(Self)) {
+        let owned = references * ONE;
+        let state = self.state().load(Acquire);
+        if state == owned && self.weak().never_used() {
+            // With every reference in hand, and no weak variable ever to make another from,
+            // nobody else can reach the count.
+            dealloc(self);
+        } else if state & FLAGS == 0 {
+            self.subtract(owned, dealloc);
+        } else if state & (DYING | IMMORTAL) == 0 {
+            // SAFETY: I1.
+            rarely(move || unsafe { self.release_traced() });
         }
+    }
+
+    #[inline(always)]
+    fn subtract(self, owned: usize, dealloc: impl FnOnce(Self)) {
+        bias::visiting(
+            self.id(),
+            #[inline(always)]
+            move |visit| {
+                let before = self.add(owned.wrapping_neg(), &visit);
+                drop(visit);
+                if before & !TRACED == owned {
+                    dealloc(self);
+                }
+            },
+        );
+    }
+
+    unsafe fn release_traced(self) {
         // SAFETY: I1 keeps the object and its tracer alive, and I2 allows the dealloc.
         unsafe {
             let tracer = self.context().read().cast::<Tracer>().read();
             if let Some(on_release) = tracer.on_release {
                 on_release(self.id(), tracer.context);
             }
-            if self.state().fetch_sub(ONE, AcqRel) == ONE | TRACED {
-                self.dealloc();
-            }
+            self.subtract(ONE, |object| object.dealloc());
         }
     }
 
@@ -270,12 +341,13 @@ mod tests {
 
     #[test]
     fn a_count_saturates_instead_of_wrapping() {
-        for retain in [Object::retain, Object::try_retain] {
+        for retain in [Object::retain_during, Object::try_retain] {
             let object = Object::new(None, std::ptr::null_mut());
+            let retain = || bias::visiting(object.id(), |visit| retain(object, &visit));
             object.state().store(SATURATED - ONE, Relaxed);
-            assert!(retain(object));
+            assert!(retain());
             assert_eq!(object.count(), SATURATED / ONE);
-            assert!(retain(object));
+            assert!(retain());
             // SAFETY: I1.
             unsafe { object.release() };
             assert_eq!(object.count(), usize::MAX);

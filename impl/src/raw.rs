@@ -14,6 +14,7 @@
     reason = "one contract covers every function"
 )]
 
+pub use crate::bias::is_biased;
 pub use crate::heap::{MemoryStatistics, memory_statistics};
 pub use crate::pool::{
     BadPop, PAGE_SIZE, PageStatistics, PoolStatistics, SLOTS_PER_PAGE, describe_pools,
@@ -23,6 +24,7 @@ pub use crate::value::{ValueCallback, drop_value, new_with_value, value};
 pub use crate::weak::{WeakEntry, weak_entry, weak_entry_count};
 
 use crate::object::Object;
+use crate::platform::apart;
 use crate::pool::Pools;
 use crate::weak::{self, Variable};
 use std::ffi::c_void;
@@ -77,10 +79,7 @@ pub unsafe fn retain_count(object: Id) -> usize {
 #[inline]
 pub unsafe fn retain(object: Id) -> Id {
     // SAFETY: I1.
-    if let Some(object) = unsafe { Object::from_id(object) } {
-        object.retain();
-    }
-    object
+    unsafe { Object::from_id(object) }.map_or(object, |object| object.retain().id())
 }
 
 /// `objc_release`.
@@ -131,15 +130,9 @@ pub fn abort_on(cause: BadPop) -> ! {
 
 #[inline(always)]
 unsafe fn pop_or_else(token: Token, refuse: impl FnOnce(BadPop)) {
-    /// Apart, so that popping an empty pool needs no stack frame.
-    #[inline(never)]
-    unsafe extern "C" fn drain<F: FnOnce(BadPop)>(token: Token, refuse: F) {
-        // SAFETY: I1.
-        unsafe { Pools::current().pop(token) }.unwrap_or_else(refuse);
-    }
     if !Pools::current().pop_if_empty(token) {
         // SAFETY: I1.
-        unsafe { drain(token, refuse) }
+        apart(move || unsafe { Pools::current().pop(token) }.unwrap_or_else(refuse));
     }
 }
 
@@ -161,7 +154,9 @@ pub unsafe fn retain_autorelease(object: Id) -> Id {
     // SAFETY: I1.
     unsafe {
         match Object::from_id(object) {
-            Some(live) if live.retain() => Pools::current().autorelease(live).id(),
+            Some(object) => object
+                .retain_then(|live| Pools::current().autorelease(live))
+                .id(),
             _ => object,
         }
     }
@@ -185,7 +180,7 @@ pub unsafe fn retain_autorelease_return(object: Id) -> Id {
     // SAFETY: I1.
     unsafe {
         match Object::from_id(object) {
-            Some(live) if live.retain() => Pools::current().offer(live).id(),
+            Some(object) => object.retain_then(|live| Pools::current().offer(live)).id(),
             _ => object,
         }
     }
@@ -195,12 +190,13 @@ pub unsafe fn retain_autorelease_return(object: Id) -> Id {
 #[inline]
 pub unsafe fn claim(object: Id) -> Id {
     // SAFETY: I1.
-    if let Some(object) = unsafe { Object::from_id(object) }
-        && !Pools::current().accept(object)
-    {
-        object.retain();
+    match unsafe { Object::from_id(object) } {
+        Some(object) if !Pools::current().accept(object) => apart(move || {
+            Pools::current().settle();
+            object.retain().id()
+        }),
+        _ => object,
     }
-    object
 }
 
 /// `objc_unsafeClaimAutoreleasedReturnValue`. The object that it returns may have been freed.
@@ -208,10 +204,10 @@ pub unsafe fn claim(object: Id) -> Id {
 pub unsafe fn unsafe_claim(object: Id) -> Id {
     // SAFETY: I1, and a pending return owns a reference (I4).
     unsafe {
-        if let Some(object) = Object::from_id(object)
-            && Pools::current().accept(object)
-        {
-            object.release();
+        match Object::from_id(object) {
+            Some(object) if Pools::current().accept(object) => object.release(),
+            Some(_) => Pools::current().settle(),
+            None => {}
         }
     }
     object
@@ -269,7 +265,7 @@ pub unsafe fn move_weak(destination: *mut Id, source: *mut Id) {
 #[inline]
 pub unsafe fn destroy_weak(variable: *mut Id) {
     // SAFETY: I1.
-    unsafe { weak::store(shared(variable), std::ptr::null_mut()) };
+    unsafe { weak::destroy(shared(variable)) }
 }
 
 /// A run loop starts on this thread: pushes its pool. Loops nest.

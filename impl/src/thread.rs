@@ -1,5 +1,6 @@
 //! Everything that one thread owns, and its start and exit.
 
+use crate::bias::Bias;
 use crate::heap::{Cache, Cells, Pages};
 use crate::platform;
 use crate::pool::Pools;
@@ -8,8 +9,9 @@ use std::cell::Cell;
 /// All zeros is a thread that has not used the runtime, and every fast path fails for it (I3).
 #[repr(C)]
 pub(crate) struct Thread {
-    pub(crate) cells: Cache<Cells>,
+    pub(crate) bias: Bias,
     pub(crate) pools: Pools,
+    pub(crate) cells: Cache<Cells>,
     pub(crate) pages: Cache<Pages>,
     started: Cell<bool>,
 }
@@ -32,6 +34,7 @@ impl Thread {
     /// Drains the pools and gives up all memory. A later destructor may start the thread again.
     pub(crate) fn exit(&self) {
         self.pools.exit();
+        self.bias.exit();
         self.cells.exit();
         self.pages.exit();
         self.started.set(false);

@@ -7,8 +7,9 @@
 
 mod slabs;
 
+use crate::bias::stripe;
 use crate::lock::{Guard, Lock};
-use crate::platform::{self, shared_array};
+use crate::platform::{self, rarely, shared_array};
 use crate::thread::Thread;
 use slabs::{Free, Slabs, Stock};
 use std::alloc::Layout;
@@ -19,6 +20,9 @@ use std::ptr::null_mut;
 shared_array! {
     static HEAPS: [Lock<Slabs>; 2] = Lock::new(Slabs::new());
 }
+
+/// How many of a shunned stripe's blocks may be freed before the thread next allocates.
+const SHED_BLOCKS: usize = 8;
 
 /// A size of block. Blocks and slabs are aligned to their size.
 pub(crate) trait Class {
@@ -62,13 +66,17 @@ pub(crate) struct Cache<C> {
     room: Cell<usize>,
     /// The untouched end of a slab. It is used up when it reaches a multiple of the slab size.
     fresh: Cell<*mut u8>,
+    /// A stripe that the next refill avoids.
+    shunned: Cell<usize>,
+    /// While this is not zero the stripe is shunned, and so many freed blocks skip the cache.
+    shedding: Cell<usize>,
     class: PhantomData<C>,
 }
 
 impl<C: Class> Cache<C> {
     #[inline(always)]
     pub(crate) fn allocate(&self) -> *mut u8 {
-        self.take().unwrap_or_else(|| self.refill())
+        self.take().unwrap_or_else(|| rarely(move || self.refill()))
     }
 
     #[inline(always)]
@@ -98,7 +106,7 @@ impl<C: Class> Cache<C> {
                     self.room.set(room);
                     self.link(block);
                 }
-                None => self.overflow(block),
+                None => rarely(move || self.overflow(block)),
             }
         }
     }
@@ -111,8 +119,6 @@ impl<C: Class> Cache<C> {
         unsafe { block.write(Free { next }) };
     }
 
-    #[cold]
-    #[inline(never)]
     fn refill(&self) -> *mut u8 {
         if platform::memory_is_checked() {
             // SAFETY: I8. The size is not zero.
@@ -123,19 +129,18 @@ impl<C: Class> Cache<C> {
             return block;
         }
         Thread::current().start();
+        let shunned = (self.shedding.take() > 0).then(|| self.shunned.get());
         let Stock {
             list,
             listed,
             fresh,
-        } = slabs::<C>().take::<C>();
+        } = slabs::<C>().take::<C>(shunned);
         self.list.set(list);
         self.room.set(C::CACHED - listed);
         self.fresh.set(fresh);
         self.allocate()
     }
 
-    #[cold]
-    #[inline(never)]
     unsafe fn overflow(&self, block: *mut u8) {
         if platform::memory_is_checked() {
             // SAFETY: I6. The answer never changes, so the block came from the system allocator.
@@ -147,18 +152,43 @@ impl<C: Class> Cache<C> {
             self.link(block);
             slabs::<C>().give_list::<C>(self.list.replace(null_mut()));
         }
-        self.room.set(C::CACHED_AFTER_OVERFLOW);
+        self.shedding.update(|left| left.saturating_sub(1));
+        if self.shedding.get() == 0 {
+            self.room.set(C::CACHED_AFTER_OVERFLOW);
+        }
     }
 
-    /// Gives everything back to the slabs.
+    /// Stops allocating from a stripe that another thread is using too. Otherwise two threads
+    /// could recycle neighbouring blocks for ever, and neither would get the stripe.
+    pub(crate) fn shun(&self, contested: usize) {
+        let list = self.list.get().cast::<u8>();
+        let next = if list.is_null() {
+            self.fresh.get()
+        } else {
+            list
+        };
+        if !next.is_null() && stripe(next.cast()) == contested {
+            self.give_back();
+            self.shunned.set(contested);
+            self.shedding.set(SHED_BLOCKS);
+        }
+    }
+
     pub(crate) fn exit(&self) {
+        if let Some(mut slabs) = self.give_back() {
+            slabs.forget_spikes::<C>();
+        }
+    }
+
+    /// Empties the cache. If that took the heap's lock, it is still held.
+    fn give_back(&self) -> Option<Guard<'static, Slabs>> {
         let (list, fresh) = (
             self.list.replace(null_mut()),
             self.fresh.replace(null_mut()),
         );
         self.room.set(0);
         if list.is_null() && fresh.is_null() {
-            return;
+            return None;
         }
         let mut slabs = slabs::<C>();
         // SAFETY: I6. The cache has given both up.
@@ -166,12 +196,17 @@ impl<C: Class> Cache<C> {
             slabs.give_list::<C>(list);
             slabs.give_fresh::<C>(fresh);
         }
-        slabs.forget_spikes::<C>();
+        Some(slabs)
     }
 }
 
 fn slabs<C: Class>() -> Guard<'static, Slabs> {
     HEAPS[C::HEAP].lock()
+}
+
+#[cfg(not(arcspec_loom))]
+pub(crate) fn lock_all() -> impl Sized {
+    (slabs::<Cells>(), slabs::<Pages>())
 }
 
 /// Moves a value into a cell.

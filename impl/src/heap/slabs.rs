@@ -1,6 +1,7 @@
 //! The slabs of one class of block. Everything here runs under that class's lock.
 
 use super::{Class, MemoryStatistics};
+use crate::bias::stripe;
 use crate::platform;
 use std::ptr::null_mut;
 
@@ -73,14 +74,24 @@ impl Slabs {
     }
 
     /// Takes every free block of one slab, so that threads seldom share a slab.
-    pub(super) fn take<C: Class>(&mut self) -> Stock {
-        let (slab, list, listed, fresh) = match self.partial.pop() {
+    pub(super) fn take<C: Class>(&mut self, shunned: Option<usize>) -> Stock {
+        let pick = |slabs: &[*mut Slab]| {
+            slabs
+                .iter()
+                .rposition(|slab| Some(stripe(slab.cast())) != shunned)
+        };
+        let (slab, list, listed, fresh) = if let Some(index) = pick(&self.partial) {
+            let slab = self.remove_partial(index);
             // SAFETY: I6.
-            Some(slab) => unsafe { (slab, (*slab).list, (*slab).listed, (*slab).fresh as usize) },
-            None => {
-                let slab = self.spare.pop().unwrap_or_else(|| self.map::<C>());
-                (slab, null_mut(), 0, capacity::<C>())
-            }
+            unsafe { (slab, (*slab).list, (*slab).listed, (*slab).fresh as usize) }
+        } else {
+            let spare = pick(&self.spare).map(|index| self.spare.swap_remove(index));
+            (
+                spare.unwrap_or_else(|| self.map::<C>()),
+                null_mut(),
+                0,
+                capacity::<C>(),
+            )
         };
         // SAFETY: I6.
         unsafe {
@@ -135,22 +146,27 @@ impl Slabs {
 
     /// Puts a slab that has just gained free blocks where it now belongs.
     unsafe fn file<C: Class>(&mut self, slab: *mut Slab, gained: usize) {
-        // SAFETY: I6, for this slab and for those in `partial`.
+        // SAFETY: I6.
         unsafe {
             if (*slab).free() == gained {
                 (*slab).index = self.partial.len() as u32;
                 self.partial.push(slab);
             }
             if (*slab).free() == capacity::<C>() {
-                let index = (*slab).index;
-                self.partial.swap_remove(index as usize);
-                if let Some(&moved) = self.partial.get(index as usize) {
-                    (*moved).index = index;
-                }
+                self.remove_partial((*slab).index as usize);
                 self.spare.push(slab);
                 self.trim::<C>();
             }
         }
+    }
+
+    fn remove_partial(&mut self, index: usize) -> *mut Slab {
+        let slab = self.partial.swap_remove(index);
+        if let Some(&moved) = self.partial.get(index) {
+            // SAFETY: I6.
+            unsafe { (*moved).index = index as u32 };
+        }
+        slab
     }
 
     fn map<C: Class>(&mut self) -> *mut Slab {

@@ -7,9 +7,11 @@ pub(crate) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 pub(crate) use tls::current_thread;
 
 use super::fatal;
+use crate::fork;
 use crate::thread::Thread;
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
 use std::sync::LazyLock;
+use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 use std::time::Duration;
 
 /// The size of the block that holds an object or a weak entry.
@@ -18,7 +20,7 @@ pub(crate) const CELL_SIZE: usize = 32;
 pub(crate) const CELL_SLAB_SIZE: usize = 64 << 10;
 /// The size of a slab of pool pages.
 pub(crate) const PAGE_SLAB_SIZE: usize = 256 << 10;
-/// The number of weak tables.
+/// The number of stripes, each with its weak table.
 pub(crate) const STRIPES: usize = 64;
 
 /// Declares a static array whose elements hold atomics.
@@ -61,11 +63,58 @@ pub(crate) fn wait_until(mut done: impl FnMut() -> bool) {
     while !done() {
         attempts += 1;
         match attempts {
-            ..100 => std::hint::spin_loop(),
-            100..120 => std::thread::yield_now(),
+            // Looking less and less often leaves the cache line with the thread that is working.
+            ..8 => (0..2 << attempts).for_each(|_| std::hint::spin_loop()),
+            8..24 => std::thread::yield_now(),
             _ => std::thread::sleep(Duration::from_micros(50)),
         }
     }
+}
+
+/// Gives a value a place for the rest of the process.
+pub(crate) fn leak<T>(value: T) -> &'static T {
+    Box::leak(Box::new(value))
+}
+
+/// Costs nothing, yet acts as a full fence towards a [`heavy_fence`].
+#[inline(always)]
+pub(crate) fn light_fence() {
+    compiler_fence(SeqCst);
+}
+
+/// Whether [`heavy_fence`] may be called.
+pub(crate) fn has_heavy_fence() -> bool {
+    // Not a `LazyLock`: registering can take milliseconds, and a fork may come in between.
+    static ANSWER: AtomicUsize = AtomicUsize::new(UNKNOWN);
+    const UNKNOWN: usize = 2;
+    if ANSWER.load(SeqCst) == UNKNOWN {
+        ANSWER.store(membarrier(REGISTER_PRIVATE_EXPEDITED).into(), SeqCst);
+    }
+    ANSWER.load(SeqCst) == 1
+}
+
+/// Has every running thread of the process execute a full fence.
+pub(crate) fn heavy_fence() {
+    // The child of a fork may have to register again.
+    let again = || membarrier(REGISTER_PRIVATE_EXPEDITED) && membarrier(PRIVATE_EXPEDITED);
+    if !membarrier(PRIVATE_EXPEDITED) && !again() {
+        let cause = std::io::Error::last_os_error();
+        fatal(format_args!("membarrier has stopped working: {cause}"));
+    }
+}
+
+const PRIVATE_EXPEDITED: c_int = 1 << 3;
+const REGISTER_PRIVATE_EXPEDITED: c_int = 1 << 4;
+
+#[cfg(target_os = "linux")]
+fn membarrier(command: c_int) -> bool {
+    // SAFETY: I8.
+    unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn membarrier(_command: c_int) -> bool {
+    false
 }
 
 /// Maps `size` bytes, aligned to `size`. The system allocator would spend as much again on the
@@ -131,7 +180,7 @@ fn has_address_sanitizer() -> bool {
     }
 }
 
-/// Has [`Thread::exit`] called when this thread ends.
+/// Has [`Thread::exit`] called when this thread ends. The first call also watches for forks.
 ///
 /// A pthread key's destructor runs after those of Rust's and C++'s thread-locals, runs again if a
 /// later destructor sets the key again, and does not run when `main` returns.
@@ -145,6 +194,14 @@ pub(crate) fn watch_thread_exit(thread: &Thread) {
         if unsafe { libc::pthread_key_create(&mut key, Some(on_exit)) } != 0 {
             fatal(format_args!("the process has no pthread key left"));
         }
+        // SAFETY: I8.
+        unsafe {
+            libc::pthread_atfork(
+                Some(fork::before),
+                Some(fork::in_parent),
+                Some(fork::in_child),
+            )
+        };
         key
     });
     // SAFETY: I8.

@@ -12,7 +12,7 @@ pub use token::BadPop;
 
 use crate::object::Object;
 use crate::options::{MissingPools, Options};
-use crate::platform::{fatal, log, thread_id};
+use crate::platform::{apart, fatal, log, rarely, thread_id};
 use crate::raw::Token;
 use crate::thread::Thread;
 use page::{HEADER_SIZE, Page, Slot, offset};
@@ -39,6 +39,8 @@ pub(crate) struct Pools {
     placeholder: Cell<Marker>,
     /// The slots in use in the pages above the hot one.
     cold_slots: Cell<usize>,
+    /// The last peak that was logged, while the thread has no page to keep it in.
+    high_water: Cell<usize>,
     run_loops: RunLoops,
 }
 
@@ -101,14 +103,11 @@ impl Pools {
         match self.free_slot() {
             // SAFETY: I4.
             Some(cursor) => unsafe { self.fill_boundary(cursor) },
-            None => self.push_slowly(),
+            None => rarely(move || self.push_slowly()),
         }
     }
 
-    // Slow paths are `extern "C"` so that they are known not to unwind, and can be tail calls.
-    #[cold]
-    #[inline(never)]
-    extern "C" fn push_slowly(&self) -> Token {
+    fn push_slowly(&self) -> Token {
         Thread::current().start();
         self.settle();
         if Options::get().page_per_pool {
@@ -127,14 +126,12 @@ impl Pools {
         match self.free_slot() {
             // SAFETY: I4.
             Some(cursor) => unsafe { self.fill(cursor, entry_for(object)) },
-            None => return self.autorelease_slowly(object),
+            None => return rarely(move || self.autorelease_slowly(object)),
         }
         object
     }
 
-    #[cold]
-    #[inline(never)]
-    extern "C" fn autorelease_slowly(&self, object: Object) -> Object {
+    fn autorelease_slowly(&self, object: Object) -> Object {
         Thread::current().start();
         self.settle();
         self.add(entry_for(object));
@@ -145,46 +142,45 @@ impl Pools {
     #[inline(always)]
     pub(crate) unsafe fn offer(&self, object: Object) -> Object {
         if self.hand_off.get() != FAST {
-            return self.offer_slowly(object);
+            return rarely(move || self.offer_slowly(object));
         }
         self.hand_off.set(entry_for(object) + FAST);
         object
     }
 
-    #[cold]
-    #[inline(never)]
-    extern "C" fn offer_slowly(&self, object: Object) -> Object {
+    fn offer_slowly(&self, object: Object) -> Object {
         Thread::current().start();
         self.settle();
         self.hand_off.set(self.hand_off.get() + entry_for(object));
         object
     }
 
-    /// Takes the pending return if it is this object, and otherwise settles it.
+    /// Takes the pending return if it is this object. If not, the caller must settle it.
     #[inline(always)]
     pub(crate) fn accept(&self, object: Object) -> bool {
         let hand_off = self.hand_off.get();
         let accepted = hand_off & !FAST == entry_for(object);
         if accepted {
             self.hand_off.set(hand_off & FAST);
-        } else {
-            self.settle();
         }
         accepted
     }
 
     /// Turns a pending return into an ordinary entry.
     #[inline(always)]
-    fn settle(&self) {
+    pub(crate) fn settle(&self) {
         let hand_off = self.hand_off.get();
         if hand_off > FAST {
             self.hand_off.set(hand_off & FAST);
-            self.add(hand_off & !FAST);
+            apart(move || self.add(hand_off & !FAST));
         }
     }
 
-    #[inline(never)]
-    extern "C" fn add(&self, entry: Slot) {
+    fn add(&self, entry: Slot) {
+        if let Some(cursor) = self.free_slot() {
+            // SAFETY: I4.
+            return unsafe { self.fill(cursor, entry) };
+        }
         let missing_pools = Options::get().missing_pools;
         // Under this option nothing is ever added outside a pool, so any slot in use implies one.
         if missing_pools != MissingPools::Silent
@@ -246,7 +242,7 @@ impl Pools {
         let page = parent
             .and_then(Page::child)
             .unwrap_or_else(|| Page::new(parent));
-        page.set_high_water(parent.map_or(0, Page::high_water));
+        page.set_high_water(parent.map_or(self.high_water.get(), Page::high_water));
         self.move_to(page.first_slot(), page.depth());
         let placeholder = self.placeholder.replace(Marker::NONE);
         if placeholder != Marker::NONE {
@@ -259,6 +255,7 @@ impl Pools {
     fn ascend(&self, hot: Page) {
         hot.set_next(hot.first_slot());
         let Some(parent) = hot.parent() else {
+            self.high_water.set(hot.high_water());
             return self.move_to(null_mut(), 0);
         };
         parent.set_high_water(hot.high_water());

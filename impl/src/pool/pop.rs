@@ -173,7 +173,7 @@ impl Pools {
                     }
                     object.release_many(cursor.offset_from_unsigned(slot));
                 } else {
-                    object.release();
+                    object.release_many(1);
                 }
             }
             self.settle();
@@ -192,7 +192,7 @@ impl Pools {
     /// Keeps the page as its parent's one empty child, if the parent may keep one.
     #[cold]
     #[inline(never)]
-    extern "C" fn leave_empty_page(&self) {
+    fn leave_empty_page(&self) {
         let Some(hot) = self.hot() else { return };
         // SAFETY: I4. The hot page is empty, and so is any below it.
         unsafe {

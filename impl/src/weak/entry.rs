@@ -67,7 +67,7 @@ pub(super) struct Table {
 impl Table {
     #[inline(always)]
     pub(super) unsafe fn add(&mut self, link: &EntryLink, variable: *const Variable) {
-        // SAFETY: I5. The table is locked.
+        // SAFETY: I5. The table is held.
         unsafe {
             match link.get() {
                 Entry::None => {
@@ -87,7 +87,7 @@ impl Table {
     /// The object may be freed as soon as this has removed its last referrer.
     #[inline(always)]
     pub(super) unsafe fn remove(&mut self, link: &EntryLink, variable: *const Variable) {
-        // SAFETY: I5. The table is locked.
+        // SAFETY: I5. The table is held.
         unsafe {
             match link.get() {
                 Entry::None => unregistered(variable),
@@ -117,7 +117,7 @@ impl Table {
         set: *mut Spilled,
         variable: *const Variable,
     ) {
-        // SAFETY: I5. The table is locked.
+        // SAFETY: I5. The table is held.
         let referrers = unsafe { &mut *set };
         if !referrers.remove(&variable) {
             unregistered(variable);
@@ -135,7 +135,7 @@ impl Table {
     /// Removes the entry, and visits each of its referrers.
     #[inline(always)]
     pub(super) unsafe fn drain(&mut self, link: &EntryLink, visit: impl FnMut(*const Variable)) {
-        // SAFETY: I5. The table is locked.
+        // SAFETY: I5. The table is held.
         unsafe {
             match link.get() {
                 Entry::None => return,
@@ -155,7 +155,7 @@ impl Table {
     }
 
     pub(super) unsafe fn describe(&self, link: &EntryLink) -> Option<WeakEntry> {
-        // SAFETY: I5. The table is locked.
+        // SAFETY: I5. The table is held.
         let (referrers, spilled) = unsafe {
             match link.get() {
                 Entry::None => return None,
@@ -178,13 +178,17 @@ pub struct WeakEntry {
 
 #[inline(never)]
 fn insert(set: &mut Spilled, variable: *const Variable) {
+    // Growing fourfold moves each referrer a third as often as doubling does.
+    if set.len() == set.capacity() {
+        set.reserve(3 * set.len());
+    }
     set.insert(variable);
 }
 
 #[cold]
 unsafe fn spill(link: &EntryLink, inline: *mut Inline, fifth: *const Variable) {
     let mut set = Spilled::with_capacity_and_hasher(3 * INLINE, Default::default());
-    // SAFETY: I5. The table is locked, and the set takes the cell's place.
+    // SAFETY: I5. The table is held, and the set takes the cell's place.
     unsafe {
         set.extend(*inline);
         free_cell(inline);

@@ -5,9 +5,10 @@ mod entry;
 pub(crate) use entry::EntryLink;
 pub use entry::WeakEntry;
 
+use crate::bias::{self, Visit, stripe};
 use crate::lock::{Guard, Lock};
 use crate::object::{Object, is_object};
-use crate::platform::{AtomicPtr, CELL_SLAB_SIZE, STRIPES, shared_array};
+use crate::platform::{AtomicPtr, STRIPES, apart, shared_array};
 use crate::raw::Id;
 use entry::Table;
 use std::ffi::c_void;
@@ -24,29 +25,55 @@ shared_array! {
     static TABLES: [Stripe; STRIPES] = Stripe(Lock::new(Table { entries: 0 }));
 }
 
-/// Objects of one slab share a table, so threads that keep to their own objects seldom meet.
-#[inline(always)]
-fn stripe(id: Id) -> usize {
-    id.addr() / CELL_SLAB_SIZE % STRIPES
+/// Sole use of a table: by its lock, or by a visit that is alone.
+struct Held<'a> {
+    table: &'a mut Table,
+    _guard: Option<Guard<'static, Table>>,
 }
 
+/// The visit must include the object's stripe.
 #[inline(always)]
-fn lock(id: Id) -> Guard<'static, Table> {
-    TABLES[stripe(id)].0.lock()
+fn hold(id: Id, visit: &Visit) -> Held<'_> {
+    let lock = &TABLES[stripe(id)].0;
+    let _guard = (!visit.alone).then(|| lock.lock());
+    // SAFETY: I7 if there is a guard, and I9 if not.
+    let table = unsafe { lock.bypass() };
+    Held { table, _guard }
 }
 
-/// Gives a variable's object with its table locked, or else the null or tagged value that it holds.
+/// The work is compiled twice, so that a biased stripe pays nothing for the lock.
 #[inline(always)]
-unsafe fn lock_target(variable: &Variable) -> Result<(Object, Guard<'static, Table>), Id> {
+fn with_table<R>(id: Id, work: impl FnOnce(&mut Table, &Visit) -> R) -> R {
+    match bias::visit_alone(id) {
+        Some(visit) => work(hold(id, &visit).table, &visit),
+        None => apart(move || {
+            let visit = bias::visit([stripe(id)]);
+            work(hold(id, &visit).table, &visit)
+        }),
+    }
+}
+
+/// Works on a variable's object with its table held, or else gives the null or tagged value that
+/// the variable holds.
+#[inline(always)]
+unsafe fn with_target<R>(
+    variable: &Variable,
+    work: impl Fn(Object, &mut Table, &Visit) -> R,
+) -> Result<R, Id> {
     loop {
         let id = variable.load(Acquire);
         if !is_object(id) {
             return Err(id);
         }
-        let table = lock(id);
+        let visit = bias::visit([stripe(id)]);
+        let held = hold(id, &visit);
         if variable.load(Relaxed) == id {
             // SAFETY: I5.
-            return Ok((unsafe { Object::from_id_unchecked(id) }, table));
+            return Ok(work(
+                unsafe { Object::from_id_unchecked(id) },
+                held.table,
+                &visit,
+            ));
         }
     }
 }
@@ -67,11 +94,14 @@ pub(crate) unsafe fn init(variable: &Variable, id: Id) -> Id {
     unsafe {
         let id = storable(id);
         match Object::from_id(id) {
-            Some(object) => {
-                let mut table = lock(id);
-                table.add(object.weak(), variable);
-                variable.store(id, Release);
-            }
+            Some(object) => with_table(
+                id,
+                #[inline(always)]
+                move |table, _| {
+                    table.add(object.weak(), variable);
+                    variable.store(object.id(), Release);
+                },
+            ),
             None => variable.store(id, Release),
         }
         id
@@ -95,85 +125,135 @@ pub(crate) unsafe fn store(variable: &Variable, id: Id) -> Id {
 /// Fails if the variable no longer holds `old`.
 #[inline(always)]
 unsafe fn try_replace(variable: &Variable, old: Id, new: Id) -> bool {
-    // SAFETY: I1 for the new object, and I5 for the old one once it is seen under its lock.
+    // SAFETY: I1 for the new object, and I5 for the old one once it is seen with its table held.
     unsafe {
         let target = Object::from_id(new);
         if !is_object(old) {
-            // No lock covers a variable without an object, so rival stores meet in the exchange.
-            let mut table = target.map(|_| lock(new));
-            let won = variable.compare_exchange(old, new, AcqRel, Relaxed).is_ok();
-            if let (true, Some(target), Some(table)) = (won, target, &mut table) {
-                table.add(target.weak(), variable);
-            }
-            return won;
+            // No table covers a variable without an object, so rival stores meet in the exchange.
+            let exchange = move || variable.compare_exchange(old, new, AcqRel, Relaxed).is_ok();
+            let Some(target) = target else {
+                return exchange();
+            };
+            return with_table(
+                new,
+                #[inline(always)]
+                move |table, _| {
+                    exchange()
+                        .then(|| table.add(target.weak(), variable))
+                        .is_some()
+                },
+            );
         }
-        // Locks are taken in order of stripe, so stores that cross cannot deadlock.
-        let (mut old_table, mut new_table);
-        if target.is_none() || stripe(old) == stripe(new) {
-            (old_table, new_table) = (lock(old), None);
-        } else if stripe(old) < stripe(new) {
-            (old_table, new_table) = (lock(old), Some(lock(new)));
-        } else {
-            (new_table, old_table) = (Some(lock(new)), lock(old));
+        if target.is_some() && stripe(old) != stripe(new) {
+            return try_replace_across(variable, old, new);
         }
-        if variable.load(Relaxed) != old {
-            return false;
-        }
-        old_table.remove(Object::from_id_unchecked(old).weak(), variable);
-        if let Some(target) = target {
-            new_table
-                .as_mut()
-                .unwrap_or(&mut old_table)
-                .add(target.weak(), variable);
-        }
-        variable.store(new, Release);
-        true
+        with_table(
+            old,
+            #[inline(always)]
+            move |table, _| replace_held(variable, (old, table), (new, None)),
+        )
     }
+}
+
+#[inline(never)]
+unsafe fn try_replace_across(variable: &Variable, old: Id, new: Id) -> bool {
+    let visit = bias::visit([stripe(old), stripe(new)]);
+    // Tables are held in order of stripe, so stores that cross cannot deadlock.
+    let (old_held, new_held);
+    if stripe(old) < stripe(new) {
+        (old_held, new_held) = (hold(old, &visit), hold(new, &visit));
+    } else {
+        (new_held, old_held) = (hold(new, &visit), hold(old, &visit));
+    }
+    // SAFETY: I5.
+    unsafe { replace_held(variable, (old, old_held.table), (new, Some(new_held.table))) }
+}
+
+/// `new` comes with a table if it has another than `old`'s.
+#[inline(always)]
+unsafe fn replace_held(
+    variable: &Variable,
+    (old, old_table): (Id, &mut Table),
+    (new, new_table): (Id, Option<&mut Table>),
+) -> bool {
+    if variable.load(Relaxed) != old {
+        return false;
+    }
+    // SAFETY: I5 for the old object, and I1 for the new one.
+    unsafe {
+        old_table.remove(Object::from_id_unchecked(old).weak(), variable);
+        if let Some(target) = Object::from_id(new) {
+            new_table.unwrap_or(old_table).add(target.weak(), variable);
+        }
+    }
+    variable.store(new, Release);
+    true
 }
 
 #[inline(always)]
 pub(crate) unsafe fn load_retained(variable: &Variable) -> Id {
-    // SAFETY: I1.
-    match unsafe { lock_target(variable) } {
-        Ok((object, _table)) if object.try_retain() => object.id(),
-        Ok(_) => null_mut(),
-        Err(id) => id,
+    let retain = |object: Object, visit: &Visit| {
+        if object.try_retain(visit) {
+            object.id()
+        } else {
+            null_mut()
+        }
+    };
+    let id = variable.load(Acquire);
+    if !is_object(id) {
+        return id;
+    }
+    // SAFETY: I1, and I9 stands in for the lock of I5.
+    unsafe {
+        if let Some(visit) = bias::visit_alone(id)
+            && variable.load(Relaxed) == id
+        {
+            return retain(Object::from_id_unchecked(id), &visit);
+        }
+        apart(move || {
+            with_target(variable, |object, _, visit| retain(object, visit)).unwrap_or_else(|id| id)
+        })
+    }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn destroy(variable: &Variable) {
+    if !variable.load(Acquire).is_null() {
+        // SAFETY: I1.
+        apart(move || unsafe { store(variable, null_mut()) });
     }
 }
 
 #[inline]
 pub(crate) unsafe fn copy(destination: &Variable, source: &Variable) {
-    // SAFETY: I1, and the variable and the entry change together under the lock (I5).
-    unsafe {
-        match lock_target(source) {
-            Ok((object, mut table)) => copy_locked(destination, object, &mut table),
-            Err(id) => destination.store(id, Release),
-        }
-    }
+    // SAFETY: I1, and the variable and the entry change together with the table held (I5).
+    let copied = unsafe {
+        with_target(source, |object, table, _| {
+            copy_held(destination, object, table)
+        })
+    };
+    copied.unwrap_or_else(|id| destination.store(id, Release));
 }
 
 #[inline]
 pub(crate) unsafe fn relocate(destination: &Variable, source: &Variable) {
-    loop {
-        // SAFETY: I1, and the variables and the entry change together under the lock (I5).
-        unsafe {
-            match lock_target(source) {
-                Ok((object, mut table)) => {
-                    copy_locked(destination, object, &mut table);
-                    table.remove(object.weak(), source);
-                    return source.store(null_mut(), Release);
-                }
-                Err(id) if id.is_null() || try_replace(source, id, null_mut()) => {
-                    return destination.store(id, Release);
-                }
-                Err(_) => {}
+    // SAFETY: I1, and the variables and the entry change together with the table held (I5).
+    unsafe {
+        let move_held = |object: Object, table: &mut Table, _: &Visit| {
+            copy_held(destination, object, table);
+            table.remove(object.weak(), source);
+            source.store(null_mut(), Release);
+        };
+        while let Err(id) = with_target(source, move_held) {
+            if id.is_null() || try_replace(source, id, null_mut()) {
+                return destination.store(id, Release);
             }
         }
     }
 }
 
 #[inline(always)]
-unsafe fn copy_locked(destination: &Variable, object: Object, table: &mut Table) {
+unsafe fn copy_held(destination: &Variable, object: Object, table: &mut Table) {
     if object.is_dying() {
         return destination.store(null_mut(), Release);
     }
@@ -184,18 +264,32 @@ unsafe fn copy_locked(destination: &Variable, object: Object, table: &mut Table)
 
 /// The last step before a dying object is freed.
 #[inline(never)]
-pub(crate) unsafe fn zero_variables(object: Object) {
+pub(crate) unsafe extern "C" fn zero_variables(object: Object) {
     // SAFETY: I5, and a registered variable is valid (I1).
-    unsafe {
-        lock(object.id()).drain(object.weak(), |variable| {
-            (*variable).store(null_mut(), Release)
-        })
-    }
+    with_table(
+        object.id(),
+        #[inline(always)]
+        move |table, _| unsafe {
+            table.drain(object.weak(), |variable| {
+                (*variable).store(null_mut(), Release)
+            });
+        },
+    );
+}
+
+#[cfg(not(arcspec_loom))]
+pub(crate) fn lock_all() -> impl Sized {
+    TABLES.each_ref().map(|stripe| stripe.0.lock())
 }
 
 /// The number of objects, across all tables, that some weak variable holds.
 pub fn weak_entry_count() -> usize {
-    TABLES.iter().map(|stripe| stripe.0.lock().entries).sum()
+    let registry = bias::registry();
+    let count = |stripe| {
+        registry.revoke(stripe);
+        TABLES[stripe].0.lock().entries
+    };
+    (0..STRIPES).map(count).sum()
 }
 
 /// An object's entry in its weak table, if it has one.
@@ -204,6 +298,9 @@ pub fn weak_entry_count() -> usize {
 ///
 /// The object is null, tagged or not yet freed.
 pub unsafe fn weak_entry(object: Id) -> Option<WeakEntry> {
-    // SAFETY: I1, and the table is locked (I5).
-    unsafe { Object::from_id(object).and_then(|target| lock(object).describe(target.weak())) }
+    // SAFETY: I1, and the table is held (I5).
+    unsafe {
+        let target = Object::from_id(object)?;
+        with_table(object, |table, _| table.describe(target.weak()))
+    }
 }

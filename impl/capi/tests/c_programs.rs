@@ -1,0 +1,316 @@
+//! Builds the programs in `programs/` against libarcrt, and runs them.
+
+use std::env::{self, consts::ARCH};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::sync::LazyLock;
+
+const SIGABRT: i32 = 6;
+const OPTIONS: [&str; 3] = [
+    "OBJC_DEBUG_POOL_ALLOCATION",
+    "OBJC_DEBUG_MISSING_POOLS",
+    "OBJC_PRINT_POOL_HIGHWATER",
+];
+
+static CLIENT: LazyLock<Program> = LazyLock::new(|| Program::c("client"));
+static CASES: LazyLock<Program> = LazyLock::new(|| Program::c("cases"));
+static STRESS: LazyLock<Program> = LazyLock::new(|| Program::c("stress"));
+
+/// Cargo's linker or runner for this target, which a cross build sets.
+fn target_tool(kind: &str) -> Option<Command> {
+    let setting = env::var(format!(
+        "CARGO_TARGET_{}_UNKNOWN_LINUX_GNU_{kind}",
+        ARCH.to_uppercase()
+    ))
+    .ok()?;
+    let mut words = setting.split_whitespace();
+    let mut command = Command::new(words.next()?);
+    command.args(words);
+    Some(command)
+}
+
+fn cc() -> Command {
+    target_tool("LINKER").unwrap_or_else(|| Command::new("cc"))
+}
+
+struct Program(PathBuf);
+
+impl Program {
+    fn c(name: &str) -> Self {
+        Self::build(cc(), &format!("{name}.c"), name, env::consts::DLL_EXTENSION)
+    }
+
+    /// Cargo puts both forms of the library beside this test.
+    fn build(mut compiler: Command, source: &str, name: &str, library_extension: &str) -> Self {
+        let package = Path::new(env!("CARGO_MANIFEST_DIR"));
+        let library = env::current_exe()
+            .unwrap()
+            .with_file_name("libarcrt")
+            .with_extension(library_extension);
+        let program = library.with_file_name(format!("arcrt-{name}"));
+        // Another test process may be running the program, so it is replaced in one step.
+        let draft = program.with_extension(std::process::id().to_string());
+        compiler
+            .args(["-Wall", "-Wextra", "-Werror", "-pthread", "-I"])
+            .arg(package.join("include"));
+        compiler
+            .arg(package.join("tests/programs").join(source))
+            .arg(library)
+            .arg("-o")
+            .arg(&draft);
+        let built = Outcome::of(&mut compiler);
+        assert!(built.status.success(), "{}", built.stderr);
+        std::fs::rename(draft, &program).unwrap();
+        Self(program)
+    }
+
+    fn run(&self, arguments: &[&str], options: &[(&str, &str)]) -> Outcome {
+        self.run_under(
+            target_tool("RUNNER").unwrap_or_else(|| Command::new("env")),
+            arguments,
+            options,
+        )
+    }
+
+    fn run_under(
+        &self,
+        mut runner: Command,
+        arguments: &[&str],
+        options: &[(&str, &str)],
+    ) -> Outcome {
+        for option in OPTIONS {
+            runner.env_remove(option);
+        }
+        Outcome::of(
+            runner
+                .arg(&self.0)
+                .args(arguments)
+                .envs(options.iter().copied()),
+        )
+    }
+
+    fn memcheck(&self, arguments: &[&str]) -> Outcome {
+        let mut valgrind = Command::new("valgrind");
+        valgrind.args([
+            "--quiet",
+            "--error-exitcode=9",
+            "--leak-check=full",
+            "--fair-sched=yes",
+        ]);
+        valgrind.args([
+            "--show-leak-kinds=definite",
+            "--errors-for-leak-kinds=definite",
+        ]);
+        self.run_under(valgrind, arguments, &[])
+    }
+}
+
+struct Outcome {
+    status: ExitStatus,
+    stdout: String,
+    stderr: String,
+}
+
+impl Outcome {
+    fn of(command: &mut Command) -> Self {
+        let output = command
+            .output()
+            .unwrap_or_else(|cause| panic!("{command:?}: {cause}"));
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+        Self {
+            status: output.status,
+            stdout,
+            stderr,
+        }
+    }
+
+    #[track_caller]
+    fn assert_ok(&self) {
+        assert!(self.status.success(), "{}: {}", self.status, self.stderr);
+        assert_eq!(self.stdout, "ok\n");
+    }
+
+    /// It aborted with this message, and nothing was deallocated.
+    #[track_caller]
+    fn assert_aborted(&self, message: &str) {
+        assert_eq!(self.status.signal(), Some(SIGABRT), "{}", self.stderr);
+        assert!(self.stderr.contains(message), "{}", self.stderr);
+        assert_eq!(self.stdout, "");
+    }
+
+    fn deallocs(&self) -> usize {
+        assert!(self.status.success(), "{}: {}", self.status, self.stderr);
+        self.stdout.lines().count()
+    }
+}
+
+#[test]
+fn the_client_runs_on_the_shared_library() {
+    let outcome = CLIENT.run(&[], &[]);
+    outcome.assert_ok();
+    assert!(outcome.stderr.contains("1 slots in use"));
+}
+
+#[test]
+fn the_client_runs_on_the_static_library() {
+    Program::build(cc(), "client.c", "static", "a")
+        .run(&[], &[])
+        .assert_ok();
+}
+
+#[test]
+fn the_debug_options_change_no_behaviour_inside_pools() {
+    for option in [OPTIONS[0], OPTIONS[2]] {
+        CLIENT.run(&[], &[(option, "YES")]).assert_ok();
+    }
+    STRESS
+        .run(&["2"], &OPTIONS.map(|option| (option, "YES")))
+        .assert_ok();
+}
+
+#[test]
+fn parallel_threads_deallocate_each_object_once() {
+    STRESS.run(&["100"], &[]).assert_ok();
+}
+
+#[test]
+fn the_child_of_a_fork_amid_busy_threads_can_go_on() {
+    STRESS.run(&["30", "fork"], &[]).assert_ok();
+}
+
+#[test]
+fn each_bad_pop_aborts_with_its_cause() {
+    for (kind, cause) in [
+        ("null", "the token is null"),
+        ("object", "the token did not come from a push"),
+        ("thread", "the pool belongs to another thread"),
+        ("twice", "the pool was popped already\n"),
+        ("gone", "the pool was popped already, and its page is gone"),
+        (
+            "reused",
+            "the pool was popped already, and its slot has been reused",
+        ),
+        ("draining", "the pool, or one inside it, is being drained"),
+        ("run-loop", "no run loop is running"),
+    ] {
+        CASES
+            .run(&["bad-pop", kind], &[])
+            .assert_aborted(&format!("arcrt: bad autorelease pool pop: {cause}"));
+    }
+}
+
+#[test]
+fn a_damaged_header_is_reported() {
+    // Word 4 is the high-water mark, which leads nowhere.
+    for word in ["0", "1", "2", "3", "5", "6"] {
+        CASES
+            .run(&["damage", word], &[])
+            .assert_aborted("is damaged");
+    }
+}
+
+#[test]
+fn a_weak_variable_that_was_assigned_directly_is_reported() {
+    CASES
+        .run(&["stray-weak"], &[])
+        .assert_aborted("no weak store put there");
+}
+
+#[test]
+fn debug_pool_allocation_gives_each_pool_a_page_that_its_pop_frees() {
+    for (value, pages) in [("NO", [2, 1, 1]), ("YES", [4, 2, 0])] {
+        let outcome = CASES.run(&["nested-pools"], &[(OPTIONS[0], value)]);
+        let dumps = outcome.stderr.split("AUTORELEASE POOLS").skip(1);
+        assert_eq!(
+            Vec::from_iter(dumps.map(|dump| dump.matches("PAGE").count())),
+            pages
+        );
+        assert_eq!(outcome.deallocs(), 1);
+    }
+}
+
+#[test]
+fn debug_missing_pools_logs_and_leaks_or_aborts() {
+    let message = "autoreleased with no pool in place";
+    for (value, logged) in [("NO", 0), ("YES", 2)] {
+        let outcome = CASES.run(&["no-pool"], &[(OPTIONS[1], value)]);
+        assert_eq!(
+            (outcome.stderr.matches(message).count(), outcome.deallocs()),
+            (logged, 4 - logged)
+        );
+    }
+    CASES
+        .run(&["no-pool"], &[(OPTIONS[1], "fatal")])
+        .assert_aborted(message);
+}
+
+#[test]
+fn print_pool_highwater_logs_each_peak_more_than_256_above_the_last() {
+    assert_eq!(CASES.run(&["peaks"], &[]).stderr, "");
+    for page_per_pool in ["NO", "YES"] {
+        let log = CASES
+            .run(
+                &["peaks"],
+                &[(OPTIONS[2], "YES"), (OPTIONS[0], page_per_pool)],
+            )
+            .stderr;
+        let peaks: Vec<usize> = log
+            .split_whitespace()
+            .filter_map(|word| word.parse().ok())
+            .collect();
+        assert_eq!(peaks, [257, 514, 2000, 2257]);
+    }
+}
+
+#[test]
+#[ignore = "needs valgrind"]
+fn valgrind_finds_nothing_in_the_client_the_stress_run_or_a_stale_token() {
+    CLIENT.memcheck(&[]).assert_ok();
+    STRESS.memcheck(&["3"]).assert_ok();
+    let stale = CASES.memcheck(&["bad-pop", "gone"]);
+    stale.assert_aborted("its page is gone");
+    assert!(!stale.stderr.contains("Invalid read"), "{}", stale.stderr);
+}
+
+#[test]
+#[ignore = "needs valgrind"]
+fn valgrind_sees_use_after_free() {
+    for what in ["object", "page"] {
+        let report = CASES.memcheck(&["use-after-free", what]).stderr;
+        assert!(
+            report.contains("Invalid read") && report.contains("free'd"),
+            "{report}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the C compiler's AddressSanitizer"]
+fn address_sanitizer_sees_use_after_free() {
+    let mut compiler = cc();
+    compiler.arg("-fsanitize=address");
+    let report = Program::build(compiler, "cases.c", "asan", "so")
+        .run(&["use-after-free", "page"], &[])
+        .stderr;
+    assert!(report.contains("heap-use-after-free"), "{report}");
+}
+
+#[test]
+#[ignore = "needs clang"]
+fn compiled_objective_c_runs() {
+    for level in ["-O0", "-O2"] {
+        let mut clang = Command::new("clang");
+        clang.args([
+            level,
+            "-fobjc-arc",
+            "-fobjc-runtime=gnustep-1.9",
+            "-fno-objc-exceptions",
+            "-fno-exceptions",
+        ]);
+        Program::build(clang, "arc.m", level, "so")
+            .run(&[], &[])
+            .assert_ok();
+    }
+}

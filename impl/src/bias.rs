@@ -1,0 +1,310 @@
+//! Lets a thread that has a stripe of objects to itself work on them without atomic instructions.
+//!
+//! Every change to a count or a weak table is made during a [`Visit`] to the object's stripe. A
+//! stripe is *shared*, and its visitors use atomic instructions and the table's lock; or it is
+//! *biased* to one thread, which is then its only visitor and needs neither.
+//!
+//! A visitor announces itself and then reads the stripe's owner. Whoever changes the owner writes
+//! it and then waits for the announced visitors to leave. Each side needs a fence between its
+//! write and its read, and the rare side pays for both with [`platform::heavy_fence`].
+
+use crate::lock::{Guard, Lock};
+use crate::platform::{
+    self, AtomicUsize, CELL_SLAB_SIZE, STRIPES, constructor, rarely, shared_array,
+};
+use crate::raw::Id;
+use crate::thread::Thread;
+use std::cell::Cell;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{self as advisory};
+
+/// In [`OWNERS`]: any thread may visit. Other values are the address of a [`Visitor`].
+const SHARED: usize = 0;
+/// In [`OWNERS`]: the owner is being turned out.
+const CLOSED: usize = 1;
+
+/// A thread asks for the stripe that it is at once in this many visits to shared ones.
+const VISITS_PER_REQUEST: usize = if cfg!(fuzzing) { 3 } else { 251 };
+/// The requests in a row that win a stripe. It doubles each time that the stripe is taken back.
+const FEWEST_REQUESTS: usize = 2;
+const MOST_REQUESTS: usize = 1024;
+
+shared_array! {
+    static OWNERS: [AtomicUsize; STRIPES] = AtomicUsize::new(SHARED);
+}
+shared_array! {
+    static DEMAND: [Demand; STRIPES] = Demand::new();
+}
+shared_array! {
+    static REGISTRY: [Lock<Registry>; 1] = Lock::new(Registry { visitors: Vec::new(), idle: Vec::new() });
+}
+
+/// Objects of one slab share a stripe, so threads that keep to their own objects seldom meet.
+#[inline(always)]
+pub(crate) fn stripe(id: Id) -> usize {
+    id.addr() / CELL_SLAB_SIZE % STRIPES
+}
+
+/// Who has been asking for a stripe. It steers only speed, so its races are harmless.
+#[repr(align(64))]
+struct Demand {
+    asker: advisory::AtomicUsize,
+    requests: advisory::AtomicUsize,
+    needed: advisory::AtomicUsize,
+}
+
+enum Answer {
+    NotYet,
+    Earned,
+    /// Another thread asked last.
+    Contested,
+}
+
+impl Demand {
+    const fn new() -> Self {
+        Self {
+            asker: advisory::AtomicUsize::new(0),
+            requests: advisory::AtomicUsize::new(0),
+            needed: advisory::AtomicUsize::new(FEWEST_REQUESTS),
+        }
+    }
+
+    fn request(&self, visitor: &Visitor) -> Answer {
+        let rival = self.asker.load(Relaxed);
+        self.asker.store(visitor.address(), Relaxed);
+        let again = rival == visitor.address();
+        let requests = if again {
+            self.requests.load(Relaxed) + 1
+        } else {
+            1
+        };
+        let earned = requests >= self.needed.load(Relaxed);
+        self.requests
+            .store(if earned { 0 } else { requests }, Relaxed);
+        match rival {
+            _ if earned => Answer::Earned,
+            _ if again => Answer::NotYet,
+            0 => Answer::NotYet,
+            _ => Answer::Contested,
+        }
+    }
+
+    fn back_off(&self) {
+        self.needed
+            .store(MOST_REQUESTS.min(2 * self.needed.load(Relaxed)), Relaxed);
+    }
+}
+
+/// Where a thread announces its visits. It is never freed, since other threads read it.
+#[repr(align(128))]
+struct Visitor {
+    /// A bit for each stripe that the thread is visiting.
+    stripes: AtomicUsize,
+}
+
+impl Visitor {
+    constructor! {
+        fn new() -> Self {
+            Self { stripes: AtomicUsize::new(0) }
+        }
+    }
+
+    #[inline(always)]
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+}
+
+/// A thread's part in this.
+#[repr(C)]
+pub(crate) struct Bias {
+    visitor: Cell<Option<&'static Visitor>>,
+    visits_to_request: Cell<usize>,
+}
+
+/// While it lasts, its stripes do not change hands (I9). Visits do not nest, and run no callback.
+pub(crate) struct Visit {
+    visitor: &'static Visitor,
+    /// Whether no other thread can be visiting.
+    pub(crate) alone: bool,
+}
+
+impl Drop for Visit {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.visitor.stripes.store(0, Release);
+    }
+}
+
+/// Visits an object's stripe. The work is compiled twice, so that the usual case calls nothing
+/// and needs no stack frame.
+#[inline(always)]
+pub(crate) fn visiting<R>(id: Id, work: impl FnOnce(Visit) -> R) -> R {
+    match try_visit([stripe(id)]) {
+        Some(visit) => work(visit),
+        None => rarely(move || work(visit([stripe(id)]))),
+    }
+}
+
+/// Visits an object's stripe if it is biased to this thread.
+#[inline(always)]
+pub(crate) fn visit_alone(id: Id) -> Option<Visit> {
+    announce([stripe(id)])
+        .filter(|(visit, _)| visit.alone)
+        .map(|(visit, _)| visit)
+}
+
+/// Visits one stripe, or two.
+#[inline(always)]
+pub(crate) fn visit<const N: usize>(stripes: [usize; N]) -> Visit {
+    loop {
+        match try_visit(stripes) {
+            Some(visit) => return visit,
+            None => stripes.into_iter().for_each(|stripe| negotiate(stripe)),
+        }
+    }
+}
+
+/// Fails if the visit takes a call of [`negotiate`] first.
+#[inline(always)]
+fn try_visit<const N: usize>(stripes: [usize; N]) -> Option<Visit> {
+    let (visit, owners) = announce(stripes)?;
+    if !visit.alone {
+        if owners
+            .iter()
+            .any(|&owner| owner != SHARED && owner != visit.visitor.address())
+        {
+            return None;
+        }
+        let left = &Thread::current().bias.visits_to_request;
+        left.set(left.get().checked_sub(1)?);
+    }
+    Some(visit)
+}
+
+/// Begins a visit, which holds only if the owners that it then finds allow it.
+#[inline(always)]
+fn announce<const N: usize>(stripes: [usize; N]) -> Option<(Visit, [usize; N])> {
+    let visitor = Thread::current().bias.visitor.get()?;
+    let bits = stripes.iter().fold(0, |bits, stripe| bits | 1 << stripe);
+    visitor.stripes.store(bits, Release);
+    platform::light_fence();
+    let owners = stripes.map(|stripe| OWNERS[stripe].load(Acquire));
+    let alone = owners.iter().all(|&owner| owner == visitor.address());
+    Some((Visit { visitor, alone }, owners))
+}
+
+/// Clears the way for a visit: starts the thread, takes the stripe from its owner, or asks for it.
+#[cold]
+#[inline(never)]
+extern "C" fn negotiate(stripe: usize) {
+    let bias = &Thread::current().bias;
+    let Some(visitor) = bias.visitor.get() else {
+        return bias.start();
+    };
+    let owner = OWNERS[stripe].load(Relaxed);
+    if owner == visitor.address() {
+        return;
+    } else if owner != SHARED {
+        return registry().revoke(stripe);
+    }
+    if bias.visits_to_request.get() == 0 {
+        bias.visits_to_request.set(VISITS_PER_REQUEST);
+        match DEMAND[stripe].request(visitor) {
+            Answer::NotYet => {}
+            Answer::Earned => claim(stripe),
+            Answer::Contested => Thread::current().cells.shun(stripe),
+        }
+    }
+}
+
+/// Biases a stripe to this thread, if it is shared and the system has a heavy fence.
+pub(crate) fn claim(stripe: usize) {
+    if let Some(visitor) = Thread::current().bias.visitor.get()
+        && platform::has_heavy_fence()
+    {
+        let registry = registry();
+        if OWNERS[stripe].load(Relaxed) == SHARED {
+            registry.hand_over(stripe, visitor.address());
+        }
+    }
+}
+
+impl Bias {
+    pub(crate) fn start(&self) {
+        Thread::current().start();
+        let mut registry = registry();
+        let visitor = registry.idle.pop().unwrap_or_else(|| {
+            let visitor = platform::leak(Visitor::new());
+            registry.visitors.push(visitor);
+            visitor
+        });
+        self.visitor.set(Some(visitor));
+        self.visits_to_request.set(VISITS_PER_REQUEST);
+    }
+
+    /// Gives up the thread's stripes. That needs no fence, as it is not visiting them.
+    pub(crate) fn exit(&self) {
+        let Some(visitor) = self.visitor.take() else {
+            return;
+        };
+        let mut registry = registry();
+        for (owner, demand) in OWNERS.iter().zip(DEMAND.iter()) {
+            if owner.load(Relaxed) == visitor.address() {
+                owner.store(SHARED, Release);
+                demand.asker.store(0, Relaxed);
+                demand.needed.store(FEWEST_REQUESTS, Relaxed);
+            }
+        }
+        registry.idle.push(visitor);
+    }
+}
+
+/// Its lock covers every write to [`OWNERS`], and is never taken during a visit.
+pub(crate) struct Registry {
+    visitors: Vec<&'static Visitor>,
+    /// Those of them that belong to no thread.
+    idle: Vec<&'static Visitor>,
+}
+
+pub(crate) fn registry() -> Guard<'static, Registry> {
+    REGISTRY[0].lock()
+}
+
+impl Registry {
+    /// Changes a stripe's owner, and waits for every visit that began under the old one.
+    fn hand_over(&self, stripe: usize, owner: usize) {
+        OWNERS[stripe].store(owner, Relaxed);
+        platform::heavy_fence();
+        for visitor in &self.visitors {
+            platform::wait_until(|| visitor.stripes.load(Acquire) & 1 << stripe == 0);
+        }
+    }
+
+    /// Makes a stripe shared.
+    pub(crate) fn revoke(&self, stripe: usize) {
+        if OWNERS[stripe].load(Relaxed) != SHARED {
+            self.hand_over(stripe, CLOSED);
+            OWNERS[stripe].store(SHARED, Release);
+            DEMAND[stripe].back_off();
+        }
+    }
+
+    /// Ends the visits of threads that a fork has left behind.
+    pub(crate) fn forget_visits(&self) {
+        self.visitors
+            .iter()
+            .for_each(|visitor| visitor.stripes.store(0, Relaxed));
+    }
+}
+
+/// Whether the calling thread has this object's stripe to itself, and so changes its count and
+/// its weak variables without atomic instructions.
+pub fn is_biased(object: Id) -> bool {
+    let owner = OWNERS[stripe(object)].load(Relaxed);
+    Thread::current()
+        .bias
+        .visitor
+        .get()
+        .is_some_and(|visitor| visitor.address() == owner)
+}
