@@ -1,6 +1,6 @@
 //! A page-based runtime for Objective-C's autorelease pools, reference counts, return-value
 //! handshake and zeroing weak references. [`raw`] has one function for each of Clang's ARC entry
-//! points.
+//! points. [`autoreleasepool`], [`Strong`], [`Weak`] and [`run_loop`] offer the same to safe Rust.
 //!
 //! # Safety invariants
 //!
@@ -43,3 +43,10 @@ pub mod raw;
 mod thread;
 mod value;
 mod weak;
+
+#[cfg(not(arcspec_loom))]
+pub mod run_loop;
+#[cfg(not(arcspec_loom))]
+mod safe;
+#[cfg(not(arcspec_loom))]
+pub use safe::*;

@@ -38,5 +38,7 @@ impl Thread {
         self.cells.exit();
         self.pages.exit();
         self.started.set(false);
+        #[cfg(not(arcspec_loom))]
+        crate::safe::exit_thread();
     }
 }

@@ -1,0 +1,35 @@
+//! The Rust API, which needs no `unsafe` of its callers.
+//!
+//! # Safety invariants
+//!
+//! - **S1, owners.** A [`Strong<T>`] owns one reference to an object that holds a `T`.
+//! - **S2, borrows.** Each [`Autoreleased`] and [`Returned`] is backed by a reference that is not
+//!   released before the closure of its [`Pool`] ends. A claim may take the pending reference of
+//!   a newer return of the same object, but then leaves its own, which lasts as long.
+//! - **S3, nesting.** A pool is popped only when every [`Pool`] made since its push has ended.
+//! - **S4, lifetimes.** Only `'static` values enter a pool, and a pool never leaves its thread.
+//! - **S5, variables.** A [`Weak<T>`] owns a cell, which is a weak variable that holds null or an
+//!   object with a `T`.
+
+mod borrow;
+mod iter;
+pub(crate) mod nesting;
+mod pool;
+#[cfg(doctest)]
+mod rules;
+mod strong;
+pub(crate) mod unwind;
+mod weak;
+
+pub use crate::raw::{PageStatistics, PoolStatistics, describe_pools, pool_statistics};
+pub use borrow::{Autoreleased, Out, Returned};
+pub use iter::PooledIterator;
+pub use pool::{Pool, autoreleasepool};
+pub use strong::{Strong, Unretained};
+pub use weak::Weak;
+
+/// The last step of a thread's exit, when its pools have drained.
+pub(crate) fn exit_thread() {
+    nesting::forget_loops();
+    unwind::discard_all();
+}

@@ -1,0 +1,253 @@
+//! Strong and unretained references.
+
+use super::Weak;
+use super::unwind::{self, Mark};
+use crate::raw::{self, Id};
+use std::ffi::c_void;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::marker::PhantomData;
+use std::mem::{ManuallyDrop, MaybeUninit, needs_drop};
+use std::ops::Deref;
+use std::ptr::NonNull;
+
+/// A counted reference to a value, like a `__strong` variable or an [`Arc`](std::sync::Arc).
+///
+/// Cloning retains and dropping releases. The last release drops the value, on whichever thread
+/// makes it. As with `Arc`, the operations are associated functions, so that none hides a method
+/// of `T`.
+///
+/// ```
+/// use arcspec_runtime::Strong;
+///
+/// let name = Strong::new(String::from("Ada"));
+/// let same = name.clone();
+/// assert_eq!((same.len(), Strong::count(&name)), (3, 2));
+/// ```
+#[repr(transparent)]
+pub struct Strong<T> {
+    object: NonNull<c_void>,
+    value: PhantomData<T>,
+}
+
+// SAFETY: I2. Counts are atomic, and any holder may read the value or be the one to drop it.
+unsafe impl<T: Send + Sync> Send for Strong<T> {}
+// SAFETY: as for `Send`, since a shared one can be cloned.
+unsafe impl<T: Send + Sync> Sync for Strong<T> {}
+
+extern "C" fn dealloc<T>(object: Id, _: MaybeUninit<Id>) {
+    // SAFETY: S1, and I2 makes this the only call.
+    unwind::catch(|| unsafe { raw::drop_value::<T>(object) });
+}
+
+impl<T> Strong<T> {
+    /// Moves a value into a new object, with a count of one.
+    #[inline]
+    pub fn new(value: T) -> Self {
+        // SAFETY: S1.
+        unsafe { Self::from_id(raw::new_with_value(value, dealloc::<T>)) }
+    }
+
+    /// The number of references, counting those that pools hold.
+    #[inline]
+    pub fn count(this: &Self) -> usize {
+        // SAFETY: S1.
+        unsafe { raw::retain_count(Self::as_id(this)) }
+    }
+
+    /// Whether both refer to one object.
+    #[inline]
+    pub fn ptr_eq(this: &Self, other: &Self) -> bool {
+        this.object == other.object
+    }
+
+    /// A new weak variable that holds this object.
+    #[inline]
+    pub fn downgrade(this: &Self) -> Weak<T> {
+        Weak::holding(Some(this))
+    }
+
+    /// The object's address, with no claim on its life.
+    #[inline]
+    pub fn unretained(this: &Self) -> Unretained<T> {
+        Unretained {
+            object: this.object,
+            value: PhantomData,
+        }
+    }
+
+    /// Gives the reference to the thread's innermost pool, or with no pool keeps it until the
+    /// thread exits. To go on using the value, see [`Pool::autorelease`](super::Pool::autorelease).
+    #[inline]
+    pub fn autorelease(this: Self)
+    where
+        T: 'static,
+    {
+        // SAFETY: S1 and S4.
+        unsafe { raw::autorelease(Self::into_id(this)) };
+    }
+
+    /// The object as [`raw`] and C know it. The reference stays with `this`.
+    #[inline(always)]
+    pub fn as_id(this: &Self) -> Id {
+        let id = this.object.as_ptr();
+        // SAFETY: S1. Knowing this, the compiler drops each entry point's test for a tag.
+        unsafe { std::hint::assert_unchecked(crate::object::is_object(id)) };
+        id
+    }
+
+    #[inline(always)]
+    pub(super) fn into_id(this: Self) -> Id {
+        Self::as_id(&ManuallyDrop::new(this))
+    }
+
+    /// Takes over a reference to an object that holds a `T`.
+    #[inline(always)]
+    pub(super) unsafe fn from_id(id: Id) -> Self {
+        Self {
+            // SAFETY: S1.
+            object: unsafe { NonNull::new_unchecked(id) },
+            value: PhantomData,
+        }
+    }
+
+    /// Runs a call that may drop a `T`, and passes on the panic if that panics.
+    #[inline(always)]
+    pub(super) fn releasing(release: impl FnOnce()) {
+        let mark = needs_drop::<T>().then(Mark::new);
+        release();
+        if let Some(mark) = mark {
+            mark.resume();
+        }
+    }
+}
+
+impl<T> Clone for Strong<T> {
+    #[inline]
+    fn clone(&self) -> Self {
+        // SAFETY: S1.
+        unsafe { Self::from_id(raw::retain(Self::as_id(self))) }
+    }
+}
+
+impl<T> Drop for Strong<T> {
+    #[inline]
+    fn drop(&mut self) {
+        let id = Self::as_id(self);
+        // SAFETY: S1.
+        Self::releasing(|| unsafe { raw::release(id) });
+    }
+}
+
+impl<T> Deref for Strong<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: S1.
+        unsafe { &*raw::value(Self::as_id(self)) }
+    }
+}
+
+impl<T> Unpin for Strong<T> {}
+
+impl<T> AsRef<T> for Strong<T> {
+    fn as_ref(&self) -> &T {
+        self
+    }
+}
+
+impl<T> From<T> for Strong<T> {
+    fn from(value: T) -> Self {
+        Self::new(value)
+    }
+}
+
+impl<T: Default> Default for Strong<T> {
+    fn default() -> Self {
+        Self::new(T::default())
+    }
+}
+
+impl<T: PartialEq> PartialEq for Strong<T> {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl<T: Eq> Eq for Strong<T> {}
+
+impl<T: Hash> Hash for Strong<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        T::hash(self, state);
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Strong<T> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        T::fmt(self, out)
+    }
+}
+
+impl<T: fmt::Display> fmt::Display for Strong<T> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        T::fmt(self, out)
+    }
+}
+
+/// An object's address, like an `__unsafe_unretained` variable. It neither keeps the object nor
+/// learns of its end, so safe code can only compare it. A later object may have the same address.
+pub struct Unretained<T> {
+    object: NonNull<c_void>,
+    value: PhantomData<fn() -> T>,
+}
+
+// SAFETY: safe code gets nothing from it but a number.
+unsafe impl<T> Send for Unretained<T> {}
+// SAFETY: as for `Send`.
+unsafe impl<T> Sync for Unretained<T> {}
+
+impl<T> Unretained<T> {
+    /// Where the object is, or was.
+    pub fn address(self) -> usize {
+        self.object.addr().get()
+    }
+
+    /// A new strong reference.
+    ///
+    /// # Safety
+    ///
+    /// The object has a reference throughout the call, and a `Strong<T>` may be on this thread.
+    pub unsafe fn retain(self) -> Strong<T> {
+        // SAFETY: S1, as the caller vouches.
+        unsafe { Strong::from_id(raw::retain(self.object.as_ptr())) }
+    }
+}
+
+impl<T> Clone for Unretained<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Unretained<T> {}
+
+impl<T> PartialEq for Unretained<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.object == other.object
+    }
+}
+
+impl<T> Eq for Unretained<T> {}
+
+impl<T> Hash for Unretained<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.object.hash(state);
+    }
+}
+
+impl<T> fmt::Debug for Unretained<T> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "Unretained({:p})", self.object)
+    }
+}

@@ -1,0 +1,81 @@
+//! Carries a panic from a value's `Drop` round the runtime's C frames.
+//!
+//! The dealloc callback catches it, so the release or pop runs to its end. The Rust call that
+//! started the release or pop then resumes it.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::mem::{ManuallyDrop, forget};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+type Panic = Box<dyn Any + Send>;
+
+// Neither has a destructor, since values are still dropped after those have run.
+thread_local! {
+    /// Oldest first.
+    static CAUGHT: ManuallyDrop<RefCell<Vec<Panic>>> =
+        const { ManuallyDrop::new(RefCell::new(Vec::new())) };
+    /// The length of `CAUGHT`, which is all that a fast path reads.
+    static COUNT: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Runs `body`, and keeps its panic for the innermost [`Mark`].
+#[inline(always)]
+pub(crate) fn catch(body: impl FnOnce()) {
+    #[cold]
+    #[inline(never)]
+    fn keep(panic: Panic) {
+        CAUGHT.with(|caught| caught.borrow_mut().push(panic));
+        COUNT.set(COUNT.get() + 1);
+    }
+    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(keep);
+}
+
+/// Tells the panics of one release or pop from those that a pop around it has already caught.
+#[derive(Clone, Copy)]
+pub(crate) struct Mark(usize);
+
+impl Mark {
+    #[inline(always)]
+    pub(crate) fn new() -> Self {
+        Self(COUNT.get())
+    }
+
+    /// Resumes the first panic since the mark, unless the thread is unwinding already: that would
+    /// abort the process. The panic hook has reported each one that is not resumed.
+    #[inline(always)]
+    pub(crate) fn resume(self) {
+        if COUNT.get() != self.0 {
+            self.resume_first();
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn resume_first(self) {
+        let mut panics = self.take().into_iter();
+        let first = (!std::thread::panicking()).then(|| panics.next()).flatten();
+        panics.for_each(discard);
+        if let Some(first) = first {
+            resume_unwind(first);
+        }
+    }
+
+    fn take(self) -> Vec<Panic> {
+        COUNT.set(self.0);
+        CAUGHT.with(|caught| match self.0 {
+            0 => caught.take(),
+            older => caught.borrow_mut().split_off(older),
+        })
+    }
+}
+
+/// A payload's own `Drop` may panic too.
+fn discard(panic: Panic) {
+    catch_unwind(AssertUnwindSafe(|| drop(panic))).unwrap_or_else(forget);
+}
+
+/// At thread exit there is no caller left to reach.
+pub(super) fn discard_all() {
+    Mark(0).take().into_iter().for_each(discard);
+}
