@@ -151,9 +151,16 @@ impl Feature {
             | Self::Peek => weak,
             Self::LoadAutorelease => weak | Self::Pools,
             Self::DyingSelf => Self::Bodies.into(),
-            Self::Races => Self::Retain | Self::Threads,
+            Self::Races => Self::Retain.into(),
             _ => Features::empty(),
         }
+    }
+
+    /// `features`, and all that they need.
+    pub fn with_prerequisites(features: Features) -> Features {
+        features
+            .iter()
+            .fold(features, |all, feature| all | feature.prerequisites())
     }
 
     /// Those of `features` whose prerequisites are among them too.

@@ -164,7 +164,9 @@ impl Job<'_> {
         // Until a process has had a second thread, the C library leaves out its locks.
         _ = thread::spawn(|| ()).join();
         let last = match subject {
-            Subject::Builtin => Reply::CannotOpen("name a library".into()),
+            Subject::Builtin => {
+                self.serve(&crate::port::Builtin, |feature| format!("no {feature}"))
+            }
             Subject::Library(path) => match Library::open(path, 0) {
                 Ok(library) => {
                     library.never_pause();

@@ -6,12 +6,32 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// An object's link to the suite. A port keeps it with the object, and reports through it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Life(pub(crate) usize);
 
 impl Life {
+    /// The life of the one immortal object, which every run shares.
+    pub(crate) const IMMORTAL: Self = Self(0);
+
+    /// The first of 2^24 lives that no recent run has used, so that an object left over from an
+    /// earlier run is not taken for one of this run's.
+    pub(crate) fn reserve() -> Self {
+        static RUNS: AtomicUsize = AtomicUsize::new(0);
+        Self((RUNS.fetch_add(1, Ordering::Relaxed) % 0xFFFF + 1) << 24)
+    }
+
+    pub(crate) fn nth(self, number: usize) -> Self {
+        Self(self.0 + number)
+    }
+
+    /// The inverse of [`Life::nth`].
+    pub(crate) fn after(self, first: Self) -> usize {
+        self.0.wrapping_sub(first.0)
+    }
+
     /// Call this where `-dealloc` would run. It may call the port again.
     pub fn dealloc(self) {
         notify(|listener| listener.dealloc(self));

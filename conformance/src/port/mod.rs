@@ -1,9 +1,13 @@
 //! The [`Port`] trait, through which the suite drives a runtime.
 
+mod builtin;
 mod life;
+mod model;
 
+pub use builtin::Builtin;
 pub use life::{Life, pause};
 pub(crate) use life::{Listener, listen};
+pub use model::ModelPort;
 
 use crate::feature::{Feature, Features};
 use serde::{Deserialize, Serialize};

@@ -1,0 +1,369 @@
+//! From failing cases to findings: one for each fault, however often it was met.
+//!
+//! The features of a shrunk script are its fault's *signature*. A later failure with the same
+//! symptom and rule, in a case that has the whole signature, is put down to that fault. A failure
+//! without it must have another cause, and is shrunk. If a fault is met so often that it slows the
+//! search, most cases with its signature are *masked*, which leaves the time to the others.
+
+use super::Campaign;
+use super::crew::{Crew, Suspect};
+use crate::checker::{Patience, Strictness};
+use crate::execute::spell_out_cleanup;
+use crate::failure::{Failure, Symptom};
+use crate::feature::{Feature, Features};
+use crate::generate::Suite;
+use crate::program::{Op, Plan, Program};
+use crate::report::Finding;
+use crate::rule::Rule;
+use crate::script::Script;
+use crate::shrink::shrink;
+use crate::worker::{Error, Worker};
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+/// How many failures with one symptom and rule are shrunk.
+const ATTEMPTS: u32 = 4;
+/// How many findings one rule can have.
+const FINDINGS: usize = 3;
+/// How long shrinking may take, for one failure and for all. After that, scripts are left longer.
+const SHRINK_TIME: Duration = Duration::from_secs(12);
+const TOTAL_SHRINK_TIME: Duration = Duration::from_secs(35);
+/// The least that a mask lets through is one case in this many.
+const STRONGEST_MASK: u64 = 1024;
+
+/// A way of failing that has been shrunk already.
+struct Known {
+    symptom: Symptom,
+    /// The rule that the case was charged with before it was shrunk.
+    rule: Rule,
+    signature: Features,
+    /// One case in this many that have the signature is run.
+    odds: u64,
+    /// What meeting it has cost in this round.
+    cost: u64,
+}
+
+pub(super) struct Triage<'c> {
+    campaign: &'c Campaign,
+    features: Features,
+    known: Vec<Known>,
+    attempts: HashMap<(Symptom, Rule), u32>,
+    findings: Vec<Finding>,
+    patience: Patience,
+    shrinking: Duration,
+}
+
+impl<'c> Triage<'c> {
+    pub fn new(campaign: &'c Campaign, features: Features) -> Self {
+        Self {
+            campaign,
+            features,
+            known: Vec::new(),
+            attempts: HashMap::new(),
+            findings: Vec::new(),
+            patience: Patience::Quick,
+            shrinking: Duration::ZERO,
+        }
+    }
+
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    pub fn into_findings(mut self) -> Vec<Finding> {
+        self.findings
+            .retain(|finding| self.campaign.rules.contains(finding.failure.rule));
+        self.findings.sort_by_key(|finding| finding.failure.rule);
+        self.findings
+    }
+
+    pub fn patience(&self) -> Patience {
+        self.patience
+    }
+
+    pub fn masks(&self) -> Vec<(Features, u64)> {
+        self.known
+            .iter()
+            .filter(|known| known.odds > 1)
+            .map(|known| (known.signature, known.odds))
+            .collect()
+    }
+
+    pub fn should_stop(&self) -> bool {
+        let stop_at = self.campaign.stop_at & self.campaign.rules;
+        self.findings
+            .iter()
+            .any(|finding| stop_at.contains(finding.failure.rule))
+    }
+
+    /// Looks at the failures of a round of this many batches: violations first, the cheapest first.
+    pub fn examine(
+        &mut self,
+        crew: &mut Crew,
+        suspects: Vec<Suspect>,
+        batches: usize,
+    ) -> Result<(), Error> {
+        let mut suspects: Vec<_> = suspects
+            .into_iter()
+            .map(|one| (one.batch.script(one.case), one))
+            .collect();
+        suspects.sort_by_cached_key(|(script, one)| {
+            (!one.failure.rule.is_binding(), script.steps(), one.case)
+        });
+        for (script, suspect) in suspects {
+            let (features, Failure { symptom, rule, .. }) =
+                (script.features(), suspect.failure.clone());
+            let explains =
+                |known: &Known| known.symptom == symptom && features.is_superset(known.signature);
+            let attempts = self.attempts.get(&(symptom, rule)).copied().unwrap_or(0);
+            let is_new = !self
+                .known
+                .iter()
+                .any(|known| explains(known) && known.rule == rule);
+            // A fault in an earlier suite shows in races and soaks too, under their own rules.
+            let inherited =
+                |known: &Known| known.rule.is_binding() && features.is_superset(known.signature);
+            let is_echo = suspect.batch.suite != Suite::Programs
+                && self.known.iter().any(inherited)
+                && symptom != Symptom::Leak;
+            if is_new && !is_echo && attempts < ATTEMPTS && !self.should_stop() {
+                self.attempts.insert((symptom, rule), attempts + 1);
+                self.investigate(crew, script, &suspect)?;
+            }
+            if let Some(known) = self.known.iter_mut().find(|known| explains(known)) {
+                known.cost += suspect.cost();
+            }
+        }
+        for known in &mut self.known {
+            let excess = std::mem::take(&mut known.cost).div_ceil(batches as u64);
+            if excess > 1 {
+                known.odds = (known.odds * 2 * excess)
+                    .next_power_of_two()
+                    .min(STRONGEST_MASK);
+            }
+        }
+        Ok(())
+    }
+
+    fn investigate(
+        &mut self,
+        crew: &mut Crew,
+        script: Script,
+        suspect: &Suspect,
+    ) -> Result<(), Error> {
+        let (began, original) = (Instant::now(), &suspect.failure);
+        let strictness = match suspect.batch.strictness(suspect.case) {
+            Strictness::Compared if original.rule.is_binding() => Strictness::Allowed,
+            strictness => strictness,
+        };
+        let mut trial = Trial {
+            worker: &mut crew.modes()[suspect.mode],
+            strictness,
+            patience: self.patience,
+        };
+        let time = SHRINK_TIME.min(TOTAL_SHRINK_TIME.saturating_sub(self.shrinking));
+        let reproduced = trial.reproduce(&script, suspect)?;
+        let shrunk = match reproduced {
+            Some((script, failure)) => trial.shrink(script, failure, self.features, time)?,
+            None => None,
+        };
+        self.shrinking += began.elapsed();
+        let (script, failure, reproducible) = match shrunk {
+            Some((script, failure)) => (script, failure, true),
+            // The port is slow or has a large cache. From now on, only the full evidence will do.
+            None if matches!(original.symptom, Symptom::Hang | Symptom::Leak)
+                && self.patience == Patience::Quick =>
+            {
+                self.patience = Patience::Thorough;
+                self.attempts.remove(&(original.symptom, original.rule));
+                return Ok(());
+            }
+            None => (script, original.clone(), false),
+        };
+        let signature = script.features();
+        self.known.push(Known {
+            symptom: original.symptom,
+            rule: original.rule,
+            signature,
+            odds: 1,
+            cost: 0,
+        });
+        let names = crew.description().modes.clone();
+        let mut modes = Vec::new();
+        for (mode, worker) in crew
+            .modes()
+            .iter_mut()
+            .enumerate()
+            .filter(|_| names.len() > 1)
+        {
+            let mut trial = Trial {
+                worker,
+                strictness,
+                patience: self.patience,
+            };
+            if mode == suspect.mode || trial.run(&script, &failure)?.is_some() {
+                modes.push(names[mode].clone());
+            }
+        }
+        self.record(Finding {
+            failure,
+            script,
+            modes,
+            mode: suspect.mode,
+            reproducible,
+        });
+        Ok(())
+    }
+
+    /// Keeps `new` unless it is another face of a finding that is there.
+    fn record(&mut self, new: Finding) {
+        if self.findings.iter().any(|old| subsumes(old, &new)) {
+            return;
+        }
+        self.findings.retain(|old| !subsumes(&new, old));
+        if self
+            .findings
+            .iter()
+            .filter(|old| old.failure.rule == new.failure.rule)
+            .count()
+            < FINDINGS
+        {
+            self.findings.push(new);
+        }
+    }
+}
+
+/// Whether `other` shows nothing that `one` does not.
+fn subsumes(one: &Finding, other: &Finding) -> bool {
+    let essence = |finding: &Finding| finding.script.features() - Feature::Bulk;
+    let length = |finding: &Finding| finding.script.to_string().len();
+    let (rule, other_rule) = (one.failure.rule, other.failure.rule);
+    match () {
+        () if !other.reproducible => one.reproducible && rule.is_binding() || rule == other_rule,
+        () if !one.reproducible => false,
+        () if rule != other_rule => {
+            rule.is_binding()
+                && !other_rule.is_binding()
+                && essence(one).is_subset(essence(other))
+                && one.script.steps() <= other.script.steps()
+                && other.failure.symptom != Symptom::Difference
+        }
+        () if !rule.is_binding() || essence(one) == essence(other) => length(one) <= length(other),
+        () => essence(one).is_subset(essence(other)),
+    }
+}
+
+/// Runs scripts on one worker.
+struct Trial<'w> {
+    worker: &'w mut Worker,
+    strictness: Strictness,
+    patience: Patience,
+}
+
+impl Trial<'_> {
+    /// How `script` fails, if that resembles `like`.
+    fn run(&mut self, script: &Script, like: &Failure) -> Result<Option<Failure>, Error> {
+        let failure = self.worker.check(script, self.strictness, self.patience)?;
+        Ok(failure.filter(|failure| failure.resembles(like)))
+    }
+
+    /// Makes a suspect fail again in a fresh process: alone, or after the cases before it.
+    fn reproduce(
+        &mut self,
+        script: &Script,
+        suspect: &Suspect,
+    ) -> Result<Option<(Script, Failure)>, Error> {
+        let attempts = match script {
+            Script::Program(program) => vec![
+                script.clone(),
+                repeated(program, 8),
+                repeated(program, 64),
+                with_history(suspect),
+            ],
+            _ => vec![script.clone(); 3],
+        };
+        for script in attempts.into_iter().filter(|script| {
+            script
+                .program()
+                .is_none_or(|one| Plan::new(one).excess().is_none())
+        }) {
+            // Memory that is corrupt can show it differently each time.
+            let failure = self.worker.check(&script, self.strictness, self.patience)?;
+            let alike = |again: &Failure| {
+                again.resembles(&suspect.failure)
+                    || again.rule.is_binding() && suspect.failure.rule.is_binding()
+            };
+            if let Some(failure) = failure.filter(alike) {
+                return Ok(Some((script, failure)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Gives `None` if the full evidence does not bear the failure out.
+    fn shrink(
+        &mut self,
+        script: Script,
+        failure: Failure,
+        features: Features,
+        time: Duration,
+    ) -> Result<Option<(Script, Failure)>, Error> {
+        let (began, mut lost) = (Instant::now(), None);
+        let (mut script, failure) = shrink(script, failure, features, |candidate| {
+            let going = lost.is_none() && began.elapsed() < time;
+            let verdict =
+                going.then(|| self.worker.check(candidate, self.strictness, self.patience))?;
+            verdict.unwrap_or_else(|error| lost.replace(error).and(None))
+        });
+        if let Some(error) = lost {
+            return Err(error);
+        }
+        if let Script::Race(race) = &mut script {
+            race.rounds *= 50; // So that it fails again when it is replayed.
+        }
+        if !matches!(failure.symptom, Symptom::Hang | Symptom::Leak) {
+            return Ok(Some((script, failure)));
+        }
+        let confirmed = Trial {
+            patience: Patience::Thorough,
+            worker: self.worker,
+            ..*self
+        }
+        .run(&script, &failure)?;
+        Ok(confirmed.map(|failure| (script, failure)))
+    }
+}
+
+/// A fault may need an address to be reused, or a table to have grown.
+fn repeated(program: &Program, times: u32) -> Script {
+    let ops = vec![Op::Repeat {
+        times,
+        stride: 1,
+        body: spell_out_cleanup(program).ops,
+    }];
+    Script::Program(Program {
+        ops,
+        names: Vec::new(),
+    })
+}
+
+/// The last cases that the failing process ran, as one program.
+fn with_history(suspect: &Suspect) -> Script {
+    const CASES: usize = 48;
+    let batch = &suspect.batch;
+    let numbers: Vec<_> = batch
+        .numbers()
+        .take_while(|&number| number <= suspect.case)
+        .collect();
+    let mut all = Program::default();
+    for &number in &numbers[numbers.len().saturating_sub(CASES)..] {
+        let script = batch.script(number);
+        if let Some(program) = script
+            .program()
+            .filter(|_| !batch.masks(number, script.features()))
+        {
+            all.ops.extend(spell_out_cleanup(program).ops);
+        }
+    }
+    Script::Program(all)
+}

@@ -1,0 +1,252 @@
+//! Holds one port to the rules, one script at a time, in this process.
+//!
+//! A port that crashes or hangs takes the process with it. [`campaign`](crate::campaign) runs a
+//! checker in workers to turn that into a verdict.
+
+mod race;
+mod soak;
+mod watch;
+
+pub use soak::heap_is_measurable;
+
+use crate::execute::{Options, OsThreads, Outcome, Stage};
+use crate::failure::{Failure, Symptom};
+use crate::feature::{Feature, Features};
+use crate::port::{Id, ModelPort, Port};
+use crate::program::{Plan, Program};
+use crate::progress::Progress;
+use crate::rule::Rule;
+use crate::script::Script;
+use crate::trace::{Event, Observer};
+use serde::{Deserialize, Serialize};
+use std::cell::Cell;
+use watch::Watch;
+
+/// What a port is held to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Strictness {
+    /// The spec and implied rules.
+    Allowed,
+    /// Those, and the model's trace, on calls that are valid for every port.
+    Compared,
+    /// Those, and the model's trace, with the calls that only reference behaviour makes valid.
+    Identical,
+}
+
+/// How much evidence a hang, leak or race gets time to show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Patience {
+    /// Enough to raise a suspicion while searching and shrinking.
+    Quick,
+    /// Enough to report.
+    Thorough,
+}
+
+/// All that scripts may use on a port with these features.
+pub fn usable_features(port: Features) -> Features {
+    Feature::usable(port | Feature::SHAPES)
+}
+
+/// Runs programs on the model.
+#[derive(Default)]
+pub struct Reference {
+    model: ModelPort,
+    immortal: Cell<Id>,
+}
+
+impl Reference {
+    /// Runs a program under `observer`, which must not halt it. `strict` also runs the calls that
+    /// only reference behaviour makes valid.
+    pub fn execute<O: Observer>(&self, plan: &Plan, strict: bool, observer: O) -> Outcome<O> {
+        let stage = Stage {
+            port: &self.model,
+            threads: &self.model,
+            immortal: &self.immortal,
+        };
+        let outcome = stage.execute(
+            plan,
+            Options {
+                strict,
+                probe: true,
+            },
+            observer,
+        );
+        self.model.forget_objects();
+        outcome
+    }
+
+    /// Checks the model itself: its trace is allowed, and the `expect` lines hold.
+    pub fn check(&self, program: &Program) -> Result<(), Failure> {
+        let (plan, progress) = (Plan::new(program), Progress::default());
+        let outcome = self.execute(&plan, true, Watch::new(&plan, &progress, None, &|_| {}));
+        watch::verdict(outcome, |_| true)
+    }
+}
+
+/// Checks scripts on a port.
+///
+/// ```
+/// use arcspec::{Builtin, Checker, Script, Strictness};
+///
+/// let script: Script = "push p; a = new; autorelease a; pop p; expect dealloc a".parse()?;
+/// Checker::new(&Builtin).check(&script, Strictness::Identical)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Checker<'a, P> {
+    port: &'a P,
+    threads: OsThreads,
+    immortal: Cell<Id>,
+    reference: Reference,
+    /// The model's trace, kept for its memory.
+    expected: Vec<Event>,
+    progress: Option<&'a Progress>,
+    own_progress: Progress,
+    on_violation: &'a dyn Fn(&Failure),
+    patience: Patience,
+}
+
+impl<'a, P: Port + Sync> Checker<'a, P> {
+    /// A checker for `port`.
+    pub fn new(port: &'a P) -> Self {
+        Self {
+            port,
+            threads: OsThreads::default(),
+            immortal: Cell::default(),
+            reference: Reference::default(),
+            expected: Vec::new(),
+            progress: None,
+            own_progress: Progress::default(),
+            on_violation: &|_| {},
+            patience: Patience::Thorough,
+        }
+    }
+
+    /// A checker in a worker. `on_violation` is told before control goes back into the port,
+    /// where a crash might hide the cause.
+    pub(crate) fn watched(
+        port: &'a P,
+        progress: &'a Progress,
+        patience: Patience,
+        on_violation: &'a dyn Fn(&Failure),
+    ) -> Self {
+        Self {
+            progress: Some(progress),
+            on_violation,
+            patience,
+            ..Self::new(port)
+        }
+    }
+
+    /// How much it has checked.
+    pub fn progress(&self) -> &Progress {
+        self.progress.unwrap_or(&self.own_progress)
+    }
+
+    /// All that scripts may use on this port.
+    pub fn features(&self) -> Features {
+        usable_features(self.port.features())
+    }
+
+    /// Gives the first violation, or else the first failed `expect` line or difference.
+    ///
+    /// After a violation the port may be corrupt. A soak measures the whole process's heap, so
+    /// nothing else should be running.
+    ///
+    /// # Panics
+    ///
+    /// If the script is over a limit, or needs a feature that the port lacks.
+    pub fn check(&mut self, script: &Script, strictness: Strictness) -> Result<(), Failure> {
+        match script {
+            Script::Program(program) => self.check_plan(&Plan::new(program), strictness),
+            Script::Soak { repeats, program } => {
+                let plan = Plan::new(program);
+                self.admit(plan.features, plan.excess());
+                self.soak(&plan, *repeats)
+            }
+            Script::Race(race) => {
+                self.admit(race.features(), None);
+                self.race(race)
+            }
+        }
+    }
+
+    /// [`Checker::check`] for a program that has been planned.
+    pub fn check_plan(&mut self, plan: &Plan, strictness: Strictness) -> Result<(), Failure> {
+        self.admit(plan.features, plan.excess());
+        let strict = strictness == Strictness::Identical;
+        let options = Options {
+            strict,
+            probe: true,
+        };
+        if strictness == Strictness::Allowed && !plan.expects {
+            return watch::verdict(self.watch(plan, options, None), |_| true);
+        }
+        self.expected.clear();
+        let on_model = self
+            .reference
+            .execute(plan, strict, std::mem::take(&mut self.expected));
+        self.expected = on_model.observer;
+        self.progress().exercise(Rule::ModelTrace, 1);
+        self.progress()
+            .exercise(Rule::ScriptExpect, plan.expects.into());
+        let outcome = self.watch(plan, options, Some(&self.expected));
+        // A line that holds on the model and fails on a legal port is only a difference.
+        match watch::verdict(outcome, |miss| {
+            strict || on_model.miss.as_ref() == Some(miss)
+        }) {
+            Err(failure)
+                if failure.symptom == Symptom::Difference && strictness == Strictness::Allowed =>
+            {
+                Ok(())
+            }
+            verdict => verdict,
+        }
+    }
+
+    /// Runs a program on the port under an observer of your own, with no judging.
+    pub fn execute<O: Observer>(&self, plan: &Plan, strict: bool, observer: O) -> Outcome<O> {
+        self.admit(plan.features, plan.excess());
+        self.stage().execute(
+            plan,
+            Options {
+                strict,
+                probe: true,
+            },
+            observer,
+        )
+    }
+
+    fn admit(&self, needed: Features, excess: Option<String>) {
+        if let Some(excess) = excess {
+            panic!("{excess}");
+        }
+        let lacking = needed - Feature::SHAPES - self.port.features();
+        assert!(
+            lacking.is_empty(),
+            "the script needs features that the port lacks: {lacking}"
+        );
+        self.progress().programs.add(1);
+        self.progress().begin_run();
+    }
+
+    fn watch<'w>(
+        &'w self,
+        plan: &'w Plan,
+        options: Options,
+        expected: Option<&'w [Event]>,
+    ) -> Outcome<Watch<'w>> {
+        self.stage().execute(
+            plan,
+            options,
+            Watch::new(plan, self.progress(), expected, self.on_violation),
+        )
+    }
+
+    fn stage(&self) -> Stage<'_, P> {
+        Stage {
+            port: self.port,
+            threads: &self.threads,
+            immortal: &self.immortal,
+        }
+    }
+}

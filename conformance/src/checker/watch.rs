@@ -1,0 +1,141 @@
+//! The observer that puts both oracles to work on one run.
+
+use crate::difference::Comparison;
+use crate::execute::{Miss, Outcome};
+use crate::failure::{Failure, Position, Symptom};
+use crate::judge::Judge;
+use crate::program::{Op, Plan};
+use crate::progress::Progress;
+use crate::rule::Rule;
+use crate::trace::{Event, Function, Observer};
+
+pub(super) struct Watch<'a> {
+    plan: &'a Plan<'a>,
+    progress: &'a Progress,
+    on_violation: &'a dyn Fn(&Failure),
+    judge: Judge<'a>,
+    /// False once the program has left the specification.
+    judging: bool,
+    /// `None` once the traces have parted.
+    comparison: Option<Comparison<'a>>,
+    /// The calls that the running deallocs are within.
+    suspended: Vec<Option<Function>>,
+    violation: Option<Box<Failure>>,
+    difference: Option<Failure>,
+    missed_at: Position,
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(
+        plan: &'a Plan<'a>,
+        progress: &'a Progress,
+        expected: Option<&'a [Event]>,
+        on_violation: &'a dyn Fn(&Failure),
+    ) -> Self {
+        Self {
+            plan,
+            progress,
+            on_violation,
+            judge: Judge::new(plan, progress, expected.is_some()),
+            judging: true,
+            comparison: expected.map(Comparison::new),
+            suspended: Vec::new(),
+            violation: None,
+            difference: None,
+            missed_at: Position::default(),
+        }
+    }
+
+    /// Keeps the watchdog informed.
+    #[inline(always)]
+    fn note(&mut self, event: Event) {
+        let progress = self.progress;
+        match event {
+            Event::Enter(call) => {
+                progress.calls.add(1);
+                progress.set_function(Some(call.into()));
+            }
+            Event::Leave(..) => progress.set_function(None),
+            Event::Dealloc(_) => {
+                progress.pulse.add(1);
+                self.suspended.push(progress.function());
+            }
+            Event::DeallocEnd => progress.set_function(self.suspended.pop().flatten()),
+            Event::Unspecified(rule) => {
+                progress.exercise(rule, 1);
+                progress.set_blame(rule);
+                self.judging = false;
+            }
+            _ => {}
+        }
+    }
+
+    #[cold]
+    fn depart(&mut self, event: Event) {
+        let position = self.progress.position();
+        self.difference = self
+            .comparison
+            .take()
+            .map(|from| from.departure(self.plan, event, position));
+    }
+
+    #[cold]
+    fn violate(&mut self, failure: Box<Failure>) {
+        (self.on_violation)(&failure);
+        self.violation = Some(failure);
+    }
+}
+
+impl Observer for Watch<'_> {
+    #[inline(always)]
+    fn event(&mut self, event: Event) -> bool {
+        if let Some(comparison) = &mut self.comparison
+            && !comparison.agrees(event)
+        {
+            self.depart(event);
+        }
+        self.note(event);
+        if !self.judging {
+            // With no judge, only agreement with the model shows that it is safe to go on.
+            return self.difference.is_none();
+        }
+        self.judge
+            .event(event)
+            .map_err(|failure| self.violate(failure))
+            .is_ok()
+    }
+
+    #[inline(always)]
+    fn step(&mut self, statement: Option<(&Op, u32)>) {
+        self.progress.begin_step(statement.is_none());
+    }
+
+    fn missed(&mut self) {
+        self.missed_at = self.progress.position();
+    }
+}
+
+/// The worst failure of a run. `counts` says whether a failed `expect` line is one.
+pub(super) fn verdict(
+    outcome: Outcome<Watch>,
+    counts: impl FnOnce(&Miss) -> bool,
+) -> Result<(), Failure> {
+    let Watch {
+        violation,
+        difference,
+        missed_at,
+        ..
+    } = outcome.observer;
+    let unmet = outcome.miss.filter(counts).map(|miss| Failure {
+        rule: Rule::ScriptExpect,
+        symptom: Symptom::Unmet,
+        expected: miss.line,
+        observed: miss.observed,
+        position: missed_at,
+    });
+    violation
+        .map(|failure| *failure)
+        .or(unmet)
+        .or(difference)
+        .map_or(Ok(()), Err)
+}

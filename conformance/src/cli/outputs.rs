@@ -1,0 +1,68 @@
+//! The files that `arcspec check` writes.
+
+use anyhow::{Context, Result};
+use arcspec::report::Report;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+pub struct Outputs {
+    /// Save each finding in this folder, as <rule>-<n>.arc and as a standalone C file
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Write the results as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+}
+
+impl Outputs {
+    /// Makes the folders now, so that a bad path does not cost a long campaign.
+    pub fn prepare(&self) -> Result<()> {
+        let files = [&self.json].into_iter().flatten();
+        for folder in files
+            .filter_map(|file| file.parent())
+            .chain(self.out.as_deref())
+        {
+            create_folder(folder)?;
+        }
+        Ok(())
+    }
+
+    /// `trouble` is why the check ended before it had reported on every library.
+    pub fn write(&self, reports: &[Report], trouble: Option<&anyhow::Error>) -> Result<()> {
+        let error = trouble.map(|error| format!("{error:#}"));
+        if let Some(path) = &self.json {
+            let json = serde_json::json!({ "format": 1, "error": error, "reports": reports });
+            write(path, format!("{json:#}\n"))?;
+        }
+        if let Some(out) = &self.out {
+            for (report, number) in reports.iter().zip(1..) {
+                let name = Path::new(&report.target)
+                    .file_name()
+                    .unwrap_or_default()
+                    .display();
+                let folder = if reports.len() == 1 {
+                    out.clone()
+                } else {
+                    out.join(format!("{number}-{name}"))
+                };
+                create_folder(&folder)?;
+                for (name, finding) in report.named_findings() {
+                    write(
+                        &folder.join(format!("{name}.arc")),
+                        finding.script.to_string(),
+                    )?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn create_folder(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).with_context(|| format!("cannot make the folder {}", path.display()))
+}
+
+fn write(path: &Path, contents: String) -> Result<()> {
+    fs::write(path, contents).with_context(|| format!("cannot write {}", path.display()))
+}

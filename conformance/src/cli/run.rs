@@ -1,0 +1,104 @@
+//! `arcspec run`.
+
+use super::say;
+use super::target::{self, Wrapper};
+use anyhow::{Result, bail};
+use arcspec::campaign::Crew;
+use arcspec::checker::{Patience, Reference};
+use arcspec::program::Plan;
+use arcspec::trace::{Event, Observer};
+use arcspec::{Script, Strictness};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+/// Replay scripts on a runtime
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  arcspec run example.arc\n  arcspec run faults/*.arc --port build/libobjc.so"
+)]
+pub struct Args {
+    /// The scripts
+    #[arg(required = true, value_name = "FILE.arc")]
+    files: Vec<PathBuf>,
+    /// The library to run them on [default: the built-in runtime, strictly]
+    #[arg(long, value_name = "LIB")]
+    port: Option<PathBuf>,
+    /// Fail on any difference from the model
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    wrapper: Wrapper,
+}
+
+pub fn main(args: &Args) -> Result<bool> {
+    let scripts = args
+        .files
+        .iter()
+        .map(|path| Script::load(path))
+        .collect::<Result<Vec<_>, _>>()?;
+    let mut crew = Crew::start(
+        &args.wrapper.launch(args.port.as_deref())?,
+        NonZeroUsize::MIN,
+    )?;
+    let description = crew.description().clone();
+    let strict = args.strict || args.port.is_none();
+    let strictness = if strict {
+        Strictness::Identical
+    } else {
+        Strictness::Compared
+    };
+    let (mut conforms, mut skipped) = (true, 0);
+    for (path, script) in args.files.iter().zip(&scripts) {
+        let path = path.display();
+        if let Some(reason) = description.lacks(script.features()) {
+            say(format_args!("{path}: skipped: {reason}"));
+            skipped += 1;
+            continue;
+        }
+        for (worker, mode) in crew.modes().iter_mut().zip(&description.modes) {
+            let mode = if description.modes.len() > 1 {
+                format!(" ({mode})")
+            } else {
+                String::new()
+            };
+            match worker.check(script, strictness, Patience::Thorough)? {
+                None => say(format_args!(
+                    "{path}{mode}: ok{}",
+                    skipped_statements(script, strict)
+                )),
+                Some(failure) if strict || failure.rule.is_binding() => {
+                    say(format_args!("{path}{mode}: FAILED: {failure}"));
+                    conforms = false;
+                }
+                Some(failure) => say(format_args!("{path}{mode}: differs: {failure}")),
+            }
+        }
+    }
+    if conforms && skipped > 0 {
+        bail!(
+            "{skipped} of {} scripts need what {} lacks",
+            scripts.len(),
+            target::name(args.port.as_deref())
+        );
+    }
+    Ok(conforms)
+}
+
+/// Tells a script's author that some of it did nothing.
+fn skipped_statements(script: &Script, strict: bool) -> String {
+    struct Unwatched;
+    impl Observer for Unwatched {
+        fn event(&mut self, _: Event) -> bool {
+            true
+        }
+    }
+    let skipped = |program| {
+        Reference::default()
+            .execute(&Plan::new(program), strict, Unwatched)
+            .skipped
+    };
+    match script.program().map_or(0, skipped) {
+        0 => String::new(),
+        count => format!(", but {count} of its statements would be invalid and were skipped"),
+    }
+}

@@ -1,0 +1,116 @@
+//! `expect` lines.
+
+use super::{Machine, Ref, Scope};
+use crate::port::Port;
+use crate::program::{Expectation, Op, Sort, Var};
+use crate::script::statement;
+use crate::trace::{Naming, Object, Observer};
+
+/// An `expect` line that did not hold.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Miss {
+    /// Its text.
+    pub line: String,
+    /// What was found instead.
+    pub observed: String,
+}
+
+/// How many objects a message lists before it counts the rest.
+const LISTED: usize = 12;
+
+impl<P: Port, O: Observer> Machine<'_, P, O> {
+    #[cold]
+    pub(super) fn expect(&self, op: &Op, expectation: &Expectation, scope: &Scope) {
+        if let Err(observed) = self.evaluate(expectation, scope)
+            && self.miss.borrow().is_none()
+        {
+            self.miss.replace(Some(Miss {
+                line: statement(self.plan, op),
+                observed,
+            }));
+            self.observer.borrow_mut().missed();
+        }
+    }
+
+    fn evaluate(&self, expectation: &Expectation, scope: &Scope) -> Result<(), String> {
+        let slot = |sort, var: &Var| self.plan.slot(sort, *var, scope.i);
+        let made = |var: &Var| self.strong[slot(Sort::Strong, var) as usize].made.get();
+        let record = |value: Ref| self.objects.borrow()[value.object.index()];
+        match expectation {
+            Expectation::Deallocs(objects) => {
+                let deallocs = self.deallocs.take();
+                let holds = deallocs
+                    .iter()
+                    .copied()
+                    .eq(objects.iter().map(|var| made(var).object));
+                self.require(holds, |naming| describe_deallocs(naming, &deallocs))
+            }
+            Expectation::Alive(var) | Expectation::Gone(var) | Expectation::Count(var, _)
+                if made(var).is_nil() =>
+            {
+                Err("no object has been made into that variable".into())
+            }
+            Expectation::Gone(var) => {
+                self.require(record(made(var)).gone, |_| "it is alive".into())
+            }
+            Expectation::Alive(var) | Expectation::Count(var, _) if record(made(var)).gone => {
+                Err("it has been deallocated".into())
+            }
+            Expectation::Alive(_) => Ok(()),
+            Expectation::Count(var, _) if !record(made(var)).kind.is_mortal() => {
+                Err("it has no count".into())
+            }
+            Expectation::Count(var, expected) => {
+                let count = self.retain_count(made(var));
+                self.require(count == *expected, |_| format!("its count is {count}"))
+            }
+            Expectation::Live(expected) => {
+                let live = self.live.get();
+                self.require(live == *expected, |_| format!("{live} alive"))
+            }
+            Expectation::Holds(sort, var, object) => {
+                let slot = slot(*sort, var);
+                let held = match sort {
+                    Sort::Weak => {
+                        let loaded = self
+                            .load(slot)
+                            .ok_or("the weak variable is not registered")?;
+                        self.release_any(loaded);
+                        loaded
+                    }
+                    Sort::Unretained => self.unretained[slot as usize].get(),
+                    _ => self.strong[slot as usize].value.get(),
+                };
+                let holds = held.object == object.as_ref().map_or(Ref::NIL, made).object;
+                self.require(holds, |naming| {
+                    format!("it gives {}", naming.object(held.object))
+                })
+            }
+        }
+    }
+
+    /// Only the first miss is reported, so only it is worth describing.
+    fn require(&self, holds: bool, describe: impl FnOnce(&Naming) -> String) -> Result<(), String> {
+        if holds || self.miss.borrow().is_some() {
+            return Ok(());
+        }
+        let objects = self.objects.borrow();
+        Err(describe(&Naming::new(
+            self.plan,
+            objects[1..].iter().map(|record| record.origin),
+        )))
+    }
+}
+
+fn describe_deallocs(naming: &Naming, deallocs: &[Object]) -> String {
+    let names: Vec<_> = deallocs
+        .iter()
+        .take(LISTED)
+        .map(|&object| naming.object(object))
+        .collect();
+    match deallocs.len() {
+        0 => "dealloc none".into(),
+        1..=LISTED => format!("dealloc {}", names.join(", ")),
+        all => format!("dealloc {} and {} more", names.join(", "), all - LISTED),
+    }
+}

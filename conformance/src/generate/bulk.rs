@@ -1,0 +1,275 @@
+//! Repeats, which reach page edges, large counts and full tables in one statement.
+
+use super::dice::Dice;
+use super::statements::{Site, Writer};
+use crate::feature::Feature;
+use crate::program::{Gain, Op, Operand, Place, Transfer, Var, Verb, WeakVerb};
+
+/// The most weak variables in one array. Some ports take quadratic time over them.
+pub(super) const LARGE: u32 = 8200;
+/// Enough to take a pool or a count well past 2^16.
+pub(super) const HUGE: u32 = 80_000;
+/// The most pushes in one case. Foundation takes 10,000 nested pools for a mistake.
+const PUSHES: u32 = 6000;
+
+/// What the repeats so far have built.
+#[derive(Default)]
+pub(super) struct Arrays {
+    /// The length of each name's array.
+    pub strong: [u32; 8],
+    pub weak: [u32; 8],
+    pushes: u32,
+    /// The repetitions so far, which bound the case's cost.
+    spent: u32,
+}
+
+impl Arrays {
+    pub fn is_strong(&self, var: Var) -> bool {
+        self.strong[usize::from(var.name)] > 1
+    }
+
+    pub fn is_weak(&self, var: Var) -> bool {
+        self.weak[usize::from(var.name)] > 1
+    }
+
+    /// Whether this many more pushes fit, which are then counted.
+    pub fn may_nest(&mut self, pushes: u32) -> bool {
+        let fits = self.pushes + pushes <= PUSHES;
+        self.pushes += if fits { pushes } else { 0 };
+        fits
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Pattern {
+    /// Many new objects in a pool.
+    Temporaries,
+    /// One object many times in a pool.
+    Entries,
+    /// Many references to one object.
+    References,
+    /// Many nested pools.
+    Nest,
+    /// Many objects with a weak variable each.
+    Targets,
+    /// Many weak variables on one object.
+    Fan,
+    /// One call on each element of an array, in some order.
+    Sweep,
+    /// Statements at random.
+    Free,
+}
+
+impl<W: Iterator<Item = u64>> Writer<W> {
+    pub fn bulk(&mut self, out: &mut Vec<Op>, dice: &mut Dice, site: Site) {
+        let weight = |feature, weight| if self.has(feature) { weight } else { 0 };
+        let has_arrays = self
+            .arrays
+            .strong
+            .iter()
+            .chain(&self.arrays.weak)
+            .any(|&length| length > 1);
+        let pattern = dice.weighted(&[
+            (Pattern::Free, 3),
+            (Pattern::Temporaries, weight(Feature::Autorelease, 4)),
+            (Pattern::Entries, weight(Feature::RetainAutorelease, 2)),
+            (Pattern::References, weight(Feature::Retain, 2)),
+            (Pattern::Nest, weight(Feature::Pools, 1)),
+            (Pattern::Targets, weight(Feature::Weak, 3)),
+            (Pattern::Fan, weight(Feature::Weak, 3)),
+            (Pattern::Sweep, if has_arrays { 8 } else { 0 }),
+        ]);
+        let cheap = matches!(
+            pattern,
+            Pattern::Temporaries | Pattern::Entries | Pattern::References
+        );
+        let most = if cheap {
+            self.mix.scale
+        } else {
+            self.mix.scale.min(LARGE)
+        };
+        let affordable = (4 * self.mix.scale + 64).saturating_sub(self.arrays.spent);
+        let mut times = count(dice, most.min(affordable) / site.runs);
+        let mut stride = 1;
+
+        let site_of = |times: u32, indexed| {
+            let repeat = Op::Repeat {
+                times,
+                stride: 1,
+                body: Vec::new(),
+            };
+            Site {
+                runs: site.runs * times.max(1),
+                indexed,
+                ..site.inside(&repeat)
+            }
+        };
+        let inner = site_of(times, 0);
+        let mut body = Vec::new();
+        match pattern {
+            Pattern::Free => {}
+            Pattern::Temporaries => {
+                self.ensure_pool(out, site);
+                let each = self.strong_target(dice, site);
+                let verb = if self.has(Feature::Return) && dice.one_in(4) {
+                    Verb::Return
+                } else {
+                    Verb::Autorelease
+                };
+                body = vec![
+                    self.new_object_in(each, dice, inner),
+                    Op::Use(verb, each.into()),
+                ];
+                self.belief.strong &= !(1 << each.name);
+            }
+            Pattern::Entries => {
+                self.ensure_pool(out, site);
+                for _ in 0..dice.pick(&[1, 1, 2]) {
+                    body.push(Op::Use(
+                        Verb::RetainAutorelease,
+                        self.strong_source(out, dice, site).into(),
+                    ));
+                }
+            }
+            Pattern::References => {
+                let from = self.strong_source(out, dice, site).into();
+                let to = Place::Var(self.strong_array(dice, site, times));
+                body.push(Op::Assign {
+                    to,
+                    how: Gain::Retain,
+                    from,
+                });
+            }
+            Pattern::Nest => {
+                times = times.min(PUSHES * 2 / 3);
+                if !self.arrays.may_nest(times * site.runs) {
+                    return;
+                }
+                body.push(Op::Push(Var::each(
+                    site.pool_base as u16 + dice.below(2) as u16,
+                )));
+                self.belief.pools = self.belief.pools.max(2);
+            }
+            Pattern::Targets => {
+                let each = self.strong_array(dice, site, times);
+                body.push(self.new_object_in(each, dice, site_of(times, 4)));
+                body.push(Op::Weak {
+                    to: self.weak_array(dice, site, times),
+                    from: each.into(),
+                    or_nil: false,
+                });
+            }
+            Pattern::Fan if self.has(Feature::Copy) && dice.one_in(3) => {
+                let from = self.weak_source(out, dice, site);
+                body.push(Op::Transfer {
+                    to: self.weak_array(dice, site, times),
+                    how: Transfer::Copy,
+                    from,
+                });
+            }
+            Pattern::Fan => {
+                let from = self.strong_source(out, dice, site).into();
+                body.push(Op::Weak {
+                    to: self.weak_array(dice, site, times),
+                    from,
+                    or_nil: false,
+                });
+            }
+            Pattern::Sweep => {
+                let (op, length) = self.sweep(out, dice, site);
+                times = (if dice.one_in(3) {
+                    dice.between(1, length)
+                } else {
+                    length
+                })
+                .min(affordable / site.runs);
+                stride = dice.pick(&[1, times.saturating_sub(1), 7, 61, 2, 4099]);
+                body.push(op);
+            }
+        }
+        self.arrays.spent += times * site.runs;
+        let extra = match pattern {
+            _ if times * site.runs > LARGE => 0,
+            Pattern::Free => dice.between(1, 5),
+            _ => dice.pick(&[0, 0, 0, 1, 2]),
+        };
+        self.statements(&mut body, extra, site_of(times, dice.pick(&[0, 2, 4])));
+        out.push(Op::Repeat {
+            times,
+            stride,
+            body,
+        });
+    }
+
+    fn strong_array(&mut self, dice: &mut Dice, site: Site, length: u32) -> Var {
+        let name = self.strong_target(dice, site).name;
+        self.arrays.strong[usize::from(name)] = length;
+        Var::each(name)
+    }
+
+    fn weak_array(&mut self, dice: &mut Dice, site: Site, length: u32) -> Var {
+        let name = self.weak_target(dice, site, !self.belief.weak).name;
+        self.arrays.weak[usize::from(name)] = length;
+        Var::each(name)
+    }
+
+    /// A statement on element `i` of an array, and that array's length.
+    fn sweep(&mut self, out: &mut Vec<Op>, dice: &mut Dice, site: Site) -> (Op, u32) {
+        let lengths = self
+            .arrays
+            .strong
+            .into_iter()
+            .chain(self.arrays.weak)
+            .enumerate();
+        let (position, length) = dice.pick(
+            &lengths
+                .filter(|&(_, length)| length > 1)
+                .collect::<Vec<_>>(),
+        );
+        let each = Var::each((position % self.arrays.strong.len()) as u16);
+        let op = match dice.below(6) {
+            0 if position < self.arrays.strong.len() && self.has(Feature::Autorelease) => {
+                self.ensure_pool(out, site);
+                Op::Use(Verb::Autorelease, each.into())
+            }
+            _ if position < self.arrays.strong.len() => Op::Use(Verb::Release, each.into()),
+            0 if self.has(Feature::Move) => Op::Transfer {
+                to: self.weak_array(dice, site, length),
+                how: Transfer::Move,
+                from: each,
+            },
+            1 => Op::Weak {
+                to: each,
+                from: self.strong_source(out, dice, site).into(),
+                or_nil: false,
+            },
+            2 => Op::Weak {
+                to: each,
+                from: Operand::Nil,
+                or_nil: false,
+            },
+            3 => Op::UseWeak(WeakVerb::Load, each),
+            _ => Op::UseWeak(WeakVerb::Destroy, each),
+        };
+        (op, length)
+    }
+}
+
+/// A count of up to `most`. Limits tend to sit a header's worth below a multiple of a power of
+/// two, whatever the page size, so half of all counts are near one.
+fn count(dice: &mut Dice, most: u32) -> u32 {
+    let most = most.max(2);
+    let power = 1
+        << most
+            .ilog2()
+            .saturating_sub(dice.pick(&[0, 0, 0, 1, 1, 1, 2, 2, 3, 5]));
+    let count = match dice.below(8) {
+        0 => dice.between(2, 12),
+        1 | 2 => dice.between(most / 2, most),
+        3 => dice.between(power / 2, power),
+        4 | 5 => (power + 4).saturating_sub(dice.below(24)),
+        6 => (power + 2).saturating_sub(dice.below(6)),
+        _ => dice.between(power, power + power / 8),
+    };
+    count.clamp(2, most)
+}

@@ -1,0 +1,81 @@
+//! arcspec's own runtime as a port.
+
+use super::{Activity, Id, Kind, Life, Port, Token};
+use crate::feature::{Feature, Features};
+use arcspec_runtime::raw;
+
+/// The page-based runtime, through the very functions that `libarcrt` exports.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Builtin;
+
+/// Implements methods by the functions of `raw` that have their names.
+macro_rules! forward {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
+        #[inline]
+        unsafe fn $name(&self, $($argument: $type),*) $(-> $result)? {
+            // SAFETY: `raw` has the same preconditions as the trait.
+            unsafe { raw::$name($($argument),*) }
+        }
+    )*};
+}
+
+impl Port for Builtin {
+    fn features(&self) -> Features {
+        Features::all() - Feature::OwnCount - Feature::Block - Feature::Send - Feature::Associate
+    }
+
+    #[inline]
+    fn new_object(&self, kind: Kind, life: Life) -> Id {
+        let context = life.into_context();
+        match kind {
+            Kind::Traced => {
+                raw::new_traced(Some(Life::on_dealloc), Some(Life::on_release), context)
+            }
+            Kind::Tagged => raw::tagged(life.serial()),
+            Kind::Immortal => raw::new_immortal(Some(Life::on_dealloc), context),
+            _ => raw::new_object(Some(Life::on_dealloc), context),
+        }
+    }
+
+    #[inline]
+    fn push(&self) -> Token {
+        raw::push()
+    }
+
+    #[inline]
+    unsafe fn pop(&self, pool: Token) {
+        // SAFETY: the trait's contract.
+        unsafe { raw::pop_or_abort(pool) }
+    }
+
+    unsafe fn run_loop(&self, activity: Activity) {
+        let popped = match activity {
+            Activity::Entry => return raw::run_loop_entry(),
+            // SAFETY: the trait's contract.
+            Activity::BeforeWaiting => unsafe { raw::run_loop_before_waiting() },
+            // SAFETY: the trait's contract.
+            Activity::Exit => unsafe { raw::run_loop_exit() },
+        };
+        popped.unwrap_or_else(|cause| raw::abort_on(cause));
+    }
+
+    forward! {
+        fn retain(object: Id) -> Id;
+        fn release(object: Id);
+        fn autorelease(object: Id) -> Id;
+        fn retain_autorelease(object: Id) -> Id;
+        fn store_strong(variable: *mut Id, object: Id);
+        fn autorelease_return(object: Id) -> Id;
+        fn retain_autorelease_return(object: Id) -> Id;
+        fn claim(object: Id) -> Id;
+        fn unsafe_claim(object: Id) -> Id;
+        fn init_weak(variable: *mut Id, object: Id) -> Id;
+        fn store_weak(variable: *mut Id, object: Id) -> Id;
+        fn load_weak_retained(variable: *mut Id) -> Id;
+        fn load_weak(variable: *mut Id) -> Id;
+        fn copy_weak(destination: *mut Id, source: *mut Id);
+        fn move_weak(destination: *mut Id, source: *mut Id);
+        fn destroy_weak(variable: *mut Id);
+        fn retain_count(object: Id) -> usize;
+    }
+}

@@ -1,0 +1,105 @@
+//! A report as text for a terminal.
+
+use super::{Finding, Report, RuleResult, Verdict};
+use indicatif::HumanCount;
+use std::fmt::{self, Display, Formatter};
+
+/// The most lines of a script that are shown. Only one that could not be shrunk has more.
+const SCRIPT_LINES: usize = 40;
+
+impl Display for Finding {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.failure)?;
+        if !self.modes.is_empty() {
+            writeln!(f, "  mode:        {}", self.modes.join(", "))?;
+        }
+        if !self.reproducible {
+            writeln!(
+                f,
+                "  note:        it did not fail again in a fresh process; try --wrapper valgrind"
+            )?;
+        }
+        writeln!(f)?;
+        let script = self.script.to_string();
+        script
+            .lines()
+            .take(SCRIPT_LINES)
+            .try_for_each(|line| writeln!(f, "    {line}"))?;
+        match script.lines().count().saturating_sub(SCRIPT_LINES) {
+            0 => Ok(()),
+            more => writeln!(f, "    # and {more} more lines"),
+        }
+    }
+}
+
+impl Display for RuleResult {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{:<26}{:<11}{:<16}",
+            self.rule,
+            self.basis,
+            self.verdict.label()
+        )?;
+        match &self.verdict {
+            Verdict::Skipped(reason) => f.write_str(reason),
+            _ => write!(f, "{:>12} times", HumanCount(self.exercised).to_string()),
+        }
+    }
+}
+
+impl Display for Report {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "{} ({}){}\n",
+            self.target,
+            self.family,
+            if self.strict { ", strictly" } else { "" }
+        )?;
+        self.rules
+            .iter()
+            .try_for_each(|result| writeln!(f, "  {result}"))?;
+        // Failures go last, where a CI log is read first.
+        for verdict in [Verdict::Differs, Verdict::Known, Verdict::Failed] {
+            for result in self.rules.iter().filter(|result| result.verdict == verdict) {
+                self.findings_of(result.rule)
+                    .try_for_each(|finding| write!(f, "\n{}: {finding}", verdict.label()))?;
+            }
+        }
+        let (programs, calls) = (HumanCount(self.programs), HumanCount(self.calls));
+        writeln!(
+            f,
+            "\nchecked {programs} programs and {calls} calls in {:.1} s",
+            self.seconds
+        )?;
+        let mut verdicts: Vec<_> = self
+            .rules
+            .iter()
+            .map(|result| result.verdict.label().to_lowercase())
+            .collect();
+        verdicts.sort_by_key(|label| (label != "ok", label.clone()));
+        let counts: Vec<_> = verdicts
+            .chunk_by(|a, b| a == b)
+            .map(|same| format!("{} {}", same.len(), same[0]))
+            .collect();
+        let failing: Vec<_> = self
+            .rules
+            .iter()
+            .filter(|result| result.verdict.fails())
+            .map(|result| result.rule.id())
+            .collect();
+        match failing.as_slice() {
+            [] if !self.checked_anything() => {
+                write!(f, "nothing was checked: {}", counts.join(", "))
+            }
+            [] => write!(f, "conforms: {}", counts.join(", ")),
+            ids => write!(
+                f,
+                "does not conform: {}\nfailing: {}",
+                counts.join(", "),
+                ids.join(", ")
+            ),
+        }
+    }
+}
