@@ -273,24 +273,30 @@ impl Object {
         }
     }
 
+    /// Gives what `dealloc` does if that was called. It must not unwind.
     #[inline(always)]
-    unsafe fn release_or(self, references: usize, dealloc: impl FnOnce(Self)) {
+    pub(crate) unsafe fn release_or<R: Default>(
+        self,
+        references: usize,
+        dealloc: impl FnOnce(Self) -> R,
+    ) -> R {
         let owned = references * ONE;
         let state = self.state().load(Acquire);
         if state == owned && self.weak().never_used() {
             // With every reference in hand, and no weak variable ever to make another from,
             // nobody else can reach the count.
-            dealloc(self);
+            return dealloc(self);
         } else if state & FLAGS == 0 {
-            self.subtract(owned, dealloc);
+            return self.subtract(owned, dealloc);
         } else if state & (DYING | IMMORTAL) == 0 {
             // SAFETY: I1.
             rarely(move || unsafe { self.release_traced() });
         }
+        R::default()
     }
 
     #[inline(always)]
-    fn subtract(self, owned: usize, dealloc: impl FnOnce(Self)) {
+    fn subtract<R: Default>(self, owned: usize, dealloc: impl FnOnce(Self) -> R) -> R {
         bias::visiting(
             self.id(),
             #[inline(always)]
@@ -298,10 +304,11 @@ impl Object {
                 let before = self.add(owned.wrapping_neg(), &visit);
                 drop(visit);
                 if before & !TRACED == owned {
-                    dealloc(self);
+                    return dealloc(self);
                 }
+                R::default()
             },
-        );
+        )
     }
 
     unsafe fn release_traced(self) {
@@ -316,7 +323,7 @@ impl Object {
     }
 
     #[inline(always)]
-    unsafe fn dealloc(self) {
+    pub(crate) unsafe fn dealloc(self) {
         self.state().store(DYING, Relaxed);
         let header = self.0.as_ptr();
         // SAFETY: I2. The caller took the count to zero.

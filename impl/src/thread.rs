@@ -13,6 +13,8 @@ pub(crate) struct Thread {
     pub(crate) pools: Pools,
     pub(crate) cells: Cache<Cells>,
     pub(crate) pages: Cache<Pages>,
+    #[cfg(not(arcspec_loom))]
+    pub(crate) safe: crate::safe::Counters,
     started: Cell<bool>,
 }
 

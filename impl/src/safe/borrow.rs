@@ -1,5 +1,6 @@
 //! Values that are borrowed from a pool.
 
+use super::unwind::Mark;
 use super::{Pool, Strong};
 use crate::raw::{self, Id};
 use std::ffi::c_void;
@@ -117,11 +118,10 @@ impl<'pool, T> Returned<'pool, T> {
     /// entered the pool.
     #[inline]
     pub fn discard(self) {
-        let id = Strong::as_id(self.object.as_strong());
-        Strong::<T>::releasing(|| {
-            // SAFETY: S2. The borrow ends here.
-            unsafe { raw::unsafe_claim(id) };
-        });
+        let mark = Mark::new();
+        // SAFETY: S2. The borrow ends here.
+        unsafe { raw::unsafe_claim(Strong::as_id(self.object.as_strong())) };
+        mark.resume();
     }
 
     /// Leaves the reference to the pool, and borrows the value.

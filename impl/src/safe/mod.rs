@@ -28,6 +28,21 @@ pub use pool::{Pool, autoreleasepool};
 pub use strong::{Strong, Unretained};
 pub use weak::Weak;
 
+use std::cell::Cell;
+
+/// What the fast paths keep for each thread. Beside the pools, it needs no lookup of its own.
+pub(crate) struct Counters {
+    /// The scopes and loops that are open or draining.
+    depth: Cell<usize>,
+    /// The panics that have been caught and not yet resumed.
+    caught: Cell<usize>,
+}
+
+#[inline(always)]
+fn counters() -> &'static Counters {
+    &crate::thread::Thread::current().safe
+}
+
 /// The last step of a thread's exit, when its pools have drained.
 pub(crate) fn exit_thread() {
     nesting::forget_loops();

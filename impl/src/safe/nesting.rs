@@ -3,6 +3,7 @@
 //! A scope is the closure of a [`Pool`](super::Pool), and ends in order because it is a call. A
 //! run loop's pool belongs to a value, which may be leaked or dropped out of order.
 
+use super::counters;
 use crate::raw;
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
@@ -13,10 +14,8 @@ struct Loop {
     depth: usize,
 }
 
-// None has a destructor, since pools are still used after those have run.
+// Neither has a destructor, since pools are still used after those have run.
 thread_local! {
-    /// The scopes and loops that are open or draining.
-    static DEPTH: Cell<usize> = const { Cell::new(0) };
     /// One for each unmatched `raw::run_loop_entry` of this module, outermost first.
     static LOOPS: ManuallyDrop<RefCell<Vec<Loop>>> =
         const { ManuallyDrop::new(RefCell::new(Vec::new())) };
@@ -30,14 +29,14 @@ pub(crate) struct Level(usize);
 impl Level {
     #[inline(always)]
     pub(super) fn enter() -> Self {
-        let depth = DEPTH.get() + 1;
-        DEPTH.set(depth);
+        let depth = counters().depth.get() + 1;
+        counters().depth.set(depth);
         Self(depth)
     }
 
     #[inline(always)]
     pub(super) fn is_innermost(self) -> bool {
-        DEPTH.get() == self.0
+        counters().depth.get() == self.0
     }
 
     /// Ends this level, and any loops that were left open in it. No scope inside it may be open.
@@ -47,7 +46,7 @@ impl Level {
             // SAFETY: S3, as the caller vouches.
             unsafe { self.end_loops() };
         }
-        DEPTH.set(self.0 - 1);
+        counters().depth.set(self.0 - 1);
     }
 
     /// Pops the pool of each loop at this level or deeper. No scope inside it may be open.
@@ -57,11 +56,11 @@ impl Level {
         let inside = |open: &mut Loop| open.depth >= self.0;
         while let Some(ended) = LOOPS.with(|loops| loops.borrow_mut().pop_if(inside)) {
             // With a depth but no record it counts as a scope, so no `Drop` can pop round it.
-            DEPTH.set(ended.depth);
+            counters().depth.set(ended.depth);
             // SAFETY: S3. The pop is refused if one around it has taken the pool already.
             let _ = unsafe { raw::run_loop_exit() };
         }
-        DEPTH.set(self.0);
+        counters().depth.set(self.0);
     }
 }
 
@@ -84,12 +83,15 @@ pub(crate) fn find_loop(name: u64) -> Option<(Level, bool)> {
         let loops = loops.borrow();
         let mut innermost_first = loops.iter().rev().enumerate();
         let (loops_inside, found) = innermost_first.find(|(_, open)| open.name == name)?;
-        Some((Level(found.depth), DEPTH.get() > found.depth + loops_inside))
+        Some((
+            Level(found.depth),
+            counters().depth.get() > found.depth + loops_inside,
+        ))
     })
 }
 
 /// Thread exit has drained their pools.
 pub(super) fn forget_loops() {
     LOOPS.with(|loops| loops.take());
-    DEPTH.set(0);
+    counters().depth.set(0);
 }

@@ -106,12 +106,13 @@ impl Pool {
             #[cold]
             fn drop(&mut self) {
                 // SAFETY: S3. The closure has unwound.
-                unsafe { self.0.end(self.1) };
+                unsafe { self.0.end(self.0.level, self.1) };
             }
         }
 
+        let level = Level::enter();
         let pool = Self {
-            level: Level::enter(),
+            level,
             waiting: ManuallyDrop::new(Cell::new(None)),
         };
         let unwinding = Unwinding(&pool, token);
@@ -119,13 +120,13 @@ impl Pool {
         // Not the guard's `drop`, so that this path is inlined and the other is not.
         forget(unwinding);
         // SAFETY: S3. The closure has returned, and its result cannot borrow from the pool.
-        unsafe { pool.end(token) };
+        unsafe { pool.end(level, token) };
         result
     }
 
-    /// Call it once, when the closure has ended.
+    /// Call it once, when the closure has ended. The pool's own level is passed to spare a load.
     #[inline(always)]
-    unsafe fn end(&self, token: Option<Token>) {
+    unsafe fn end(&self, level: Level, token: Option<Token>) {
         let mark = Mark::new();
         // SAFETY: S3. Scopes inside this one were calls within its closure.
         unsafe {
@@ -135,7 +136,7 @@ impl Pool {
             if let Some(token) = token {
                 raw::pop_or_abort(token);
             }
-            self.level.leave();
+            level.leave();
         }
         mark.resume();
     }

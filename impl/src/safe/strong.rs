@@ -2,12 +2,13 @@
 
 use super::Weak;
 use super::unwind::{self, Mark};
+use crate::object::{Object, is_object};
 use crate::raw::{self, Id};
 use std::ffi::c_void;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
-use std::mem::{ManuallyDrop, MaybeUninit, needs_drop};
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::Deref;
 use std::ptr::NonNull;
 
@@ -38,6 +39,15 @@ unsafe impl<T: Send + Sync> Sync for Strong<T> {}
 extern "C" fn dealloc<T>(object: Id, _: MaybeUninit<Id>) {
     // SAFETY: S1, and I2 makes this the only call.
     unwind::catch(|| unsafe { raw::drop_value::<T>(object) });
+}
+
+/// Apart, so that only a last release pays for watching for a panic.
+#[inline(never)]
+unsafe fn finish(object: Object) {
+    let mark = Mark::new();
+    // SAFETY: I2. The caller took the count to zero.
+    unsafe { object.dealloc() };
+    mark.resume();
 }
 
 impl<T> Strong<T> {
@@ -92,7 +102,7 @@ impl<T> Strong<T> {
     pub fn as_id(this: &Self) -> Id {
         let id = this.object.as_ptr();
         // SAFETY: S1. Knowing this, the compiler drops each entry point's test for a tag.
-        unsafe { std::hint::assert_unchecked(crate::object::is_object(id)) };
+        unsafe { std::hint::assert_unchecked(is_object(id)) };
         id
     }
 
@@ -110,16 +120,6 @@ impl<T> Strong<T> {
             value: PhantomData,
         }
     }
-
-    /// Runs a call that may drop a `T`, and passes on the panic if that panics.
-    #[inline(always)]
-    pub(super) fn releasing(release: impl FnOnce()) {
-        let mark = needs_drop::<T>().then(Mark::new);
-        release();
-        if let Some(mark) = mark {
-            mark.resume();
-        }
-    }
 }
 
 impl<T> Clone for Strong<T> {
@@ -133,9 +133,13 @@ impl<T> Clone for Strong<T> {
 impl<T> Drop for Strong<T> {
     #[inline]
     fn drop(&mut self) {
-        let id = Self::as_id(self);
-        // SAFETY: S1.
-        Self::releasing(|| unsafe { raw::release(id) });
+        // SAFETY: S1, and I2 allows the dealloc.
+        unsafe {
+            let object = Object::from_id_unchecked(Self::as_id(self));
+            if object.release_or(1, |_| true) {
+                finish(object);
+            }
+        }
     }
 }
 

@@ -3,20 +3,19 @@
 //! The dealloc callback catches it, so the release or pop runs to its end. The Rust call that
 //! started the release or pop then resumes it.
 
+use super::counters;
 use std::any::Any;
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::mem::{ManuallyDrop, forget};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 type Panic = Box<dyn Any + Send>;
 
-// Neither has a destructor, since values are still dropped after those have run.
+// It has no destructor, since values are still dropped after those have run.
 thread_local! {
     /// Oldest first.
     static CAUGHT: ManuallyDrop<RefCell<Vec<Panic>>> =
         const { ManuallyDrop::new(RefCell::new(Vec::new())) };
-    /// The length of `CAUGHT`, which is all that a fast path reads.
-    static COUNT: Cell<usize> = const { Cell::new(0) };
 }
 
 /// Runs `body`, and keeps its panic for the innermost [`Mark`].
@@ -26,7 +25,7 @@ pub(crate) fn catch(body: impl FnOnce()) {
     #[inline(never)]
     fn keep(panic: Panic) {
         CAUGHT.with(|caught| caught.borrow_mut().push(panic));
-        COUNT.set(COUNT.get() + 1);
+        counters().caught.update(|count| count + 1);
     }
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(keep);
 }
@@ -38,14 +37,14 @@ pub(crate) struct Mark(usize);
 impl Mark {
     #[inline(always)]
     pub(crate) fn new() -> Self {
-        Self(COUNT.get())
+        Self(counters().caught.get())
     }
 
     /// Resumes the first panic since the mark, unless the thread is unwinding already: that would
     /// abort the process. The panic hook has reported each one that is not resumed.
     #[inline(always)]
     pub(crate) fn resume(self) {
-        if COUNT.get() != self.0 {
+        if counters().caught.get() != self.0 {
             self.resume_first();
         }
     }
@@ -62,7 +61,7 @@ impl Mark {
     }
 
     fn take(self) -> Vec<Panic> {
-        COUNT.set(self.0);
+        counters().caught.set(self.0);
         CAUGHT.with(|caught| match self.0 {
             0 => caught.take(),
             older => caught.borrow_mut().split_off(older),
