@@ -5,7 +5,7 @@ mod work;
 use divan::Bencher;
 use divan::counter::ItemsCount;
 use std::fmt;
-use work::{ROWS, Work};
+use work::{NEW_WEAK_ROWS, ROWS, Work};
 
 struct Case(&'static str, &'static str, Work);
 
@@ -16,7 +16,7 @@ impl fmt::Display for Case {
 }
 
 fn cases() -> impl Iterator<Item = Case> {
-    ROWS.iter().flat_map(|row| {
+    ROWS.iter().chain(NEW_WEAK_ROWS).flat_map(|row| {
         [
             ("rust", Some(row.rust)),
             ("c", Some(row.c)),

@@ -2,7 +2,7 @@
 
 mod paths;
 
-use paths::{C, Counts, DEALLOCATED, Pools, Rust, Std};
+use paths::{C, Counts, DEALLOCATED, NewWeak, Pools, Rust, Std};
 use std::hint::black_box;
 use std::sync::{Barrier, mpsc};
 use std::thread;
@@ -54,6 +54,18 @@ pub const ROWS: &[Row] = &[
         Std
     ),
     row!("pass-objects", pass_objects(), Std),
+];
+
+/// Beyond the table: here the Rust API allocates each variable's place, and the C path does not.
+pub const NEW_WEAK_ROWS: &[Row] = &[
+    Row {
+        rust: |timer| weak_lives(&NewWeak, timer, 1, 2),
+        ..row!("downgrade-2", weak_lives(1, 2), Std)
+    },
+    Row {
+        rust: |timer| weak_lives(&NewWeak, timer, 50_000, 1),
+        ..row!("downgrade-targets-50000", weak_lives(50_000, 1), Std)
+    },
 ];
 
 /// The fewest units in a round, so that the clock and the call of the round do not count.

@@ -15,7 +15,7 @@ thread_local! {
 pub struct Value;
 
 impl Drop for Value {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         DEALLOCATED.set(DEALLOCATED.get() + 1);
     }
@@ -29,12 +29,17 @@ pub trait Counts: Default + Sync {
 
     fn create(&self) -> Self::Object;
     fn retain(&self, object: &Self::Object) -> Self::Object;
+    #[inline(always)]
     fn release(&self, object: Self::Object) {
         drop(object);
     }
     fn init(&self, variable: &mut Self::Variable, object: &Self::Object);
-    fn store(&self, variable: &mut Self::Variable, object: &Self::Object);
+    #[inline(always)]
+    fn store(&self, variable: &mut Self::Variable, object: &Self::Object) {
+        self.init(variable, object);
+    }
     fn load(&self, variable: &mut Self::Variable) -> Option<Self::Object>;
+    #[inline(always)]
     fn destroy(&self, variable: &mut Self::Variable) {
         *variable = Self::Variable::default();
     }
@@ -49,61 +54,95 @@ pub trait Pools: Counts {
     fn return_and_claim(&self, pool: &Self::Pool, object: Self::Object) -> Self::Object;
 }
 
-/// The safe API. Unlike the C path, it also allocates and frees the place of each weak variable.
+/// The safe API. Like the C path, it reuses the place of each weak variable.
 #[derive(Default)]
 pub struct Rust;
 
 impl Counts for Rust {
     type Object = Strong<Value>;
-    type Variable = Option<Weak<Value>>;
+    type Variable = Weak<Value>;
 
-    #[inline]
+    #[inline(always)]
     fn create(&self) -> Self::Object {
         Strong::new(Value)
     }
 
-    #[inline]
+    #[inline(always)]
     fn retain(&self, object: &Self::Object) -> Self::Object {
         object.clone()
     }
 
-    #[inline]
+    #[inline(always)]
     fn init(&self, variable: &mut Self::Variable, object: &Self::Object) {
-        *variable = Some(Strong::downgrade(object));
+        variable.set(Some(object));
     }
 
-    #[inline]
+    #[inline(always)]
     fn store(&self, variable: &mut Self::Variable, object: &Self::Object) {
-        variable.as_ref().unwrap().store(Some(object));
+        variable.store(Some(object));
     }
 
-    #[inline]
+    #[inline(always)]
     fn load(&self, variable: &mut Self::Variable) -> Option<Self::Object> {
-        variable.as_ref()?.load()
+        variable.load()
+    }
+
+    #[inline(always)]
+    fn destroy(&self, variable: &mut Self::Variable) {
+        variable.set(None);
     }
 }
 
 impl Pools for Rust {
     type Pool = Pool;
 
-    #[inline]
+    #[inline(always)]
     fn pool(&self, body: impl FnOnce(&Pool)) {
         autoreleasepool(body);
     }
 
-    #[inline]
+    #[inline(always)]
     fn autorelease(&self, pool: &Pool, object: Self::Object) {
         pool.autorelease(object);
     }
 
-    #[inline]
+    #[inline(always)]
     fn retain_autorelease(&self, pool: &Pool, object: &Self::Object) {
         pool.retain(object);
     }
 
-    #[inline]
+    #[inline(always)]
     fn return_and_claim(&self, pool: &Pool, object: Self::Object) -> Self::Object {
         pool.returning(object).claim()
+    }
+}
+
+/// The safe API with a new `Weak` each time, which allocates and frees the variable's place.
+#[derive(Default)]
+pub struct NewWeak;
+
+impl Counts for NewWeak {
+    type Object = Strong<Value>;
+    type Variable = Option<Weak<Value>>;
+
+    #[inline(always)]
+    fn create(&self) -> Self::Object {
+        Rust.create()
+    }
+
+    #[inline(always)]
+    fn retain(&self, object: &Self::Object) -> Self::Object {
+        Rust.retain(object)
+    }
+
+    #[inline(always)]
+    fn init(&self, variable: &mut Self::Variable, object: &Self::Object) {
+        *variable = Some(Strong::downgrade(object));
+    }
+
+    #[inline(always)]
+    fn load(&self, variable: &mut Self::Variable) -> Option<Self::Object> {
+        variable.as_ref()?.load()
     }
 }
 
@@ -115,27 +154,22 @@ impl Counts for Std {
     type Object = Arc<Value>;
     type Variable = std::sync::Weak<Value>;
 
-    #[inline]
+    #[inline(always)]
     fn create(&self) -> Self::Object {
         Arc::new(Value)
     }
 
-    #[inline]
+    #[inline(always)]
     fn retain(&self, object: &Self::Object) -> Self::Object {
         object.clone()
     }
 
-    #[inline]
+    #[inline(always)]
     fn init(&self, variable: &mut Self::Variable, object: &Self::Object) {
         *variable = Arc::downgrade(object);
     }
 
-    #[inline]
-    fn store(&self, variable: &mut Self::Variable, object: &Self::Object) {
-        self.init(variable, object);
-    }
-
-    #[inline]
+    #[inline(always)]
     fn load(&self, variable: &mut Self::Variable) -> Option<Self::Object> {
         variable.upgrade()
     }
@@ -189,7 +223,7 @@ impl Counts for C {
     type Object = Owned;
     type Variable = UnsafeCell<Id>;
 
-    #[inline]
+    #[inline(always)]
     fn create(&self) -> Owned {
         extern "C" fn on_dealloc(_: Id, _: Id) {
             drop(Value);
@@ -197,33 +231,33 @@ impl Counts for C {
         Owned(unsafe { (self.new_object)(Some(on_dealloc), null_mut()) })
     }
 
-    #[inline]
+    #[inline(always)]
     fn retain(&self, object: &Owned) -> Owned {
         Owned(unsafe { (self.retain)(object.0) })
     }
 
-    #[inline]
+    #[inline(always)]
     fn release(&self, object: Owned) {
         unsafe { (self.release)(object.0) };
     }
 
-    #[inline]
+    #[inline(always)]
     fn init(&self, variable: &mut Self::Variable, object: &Owned) {
         unsafe { (self.init_weak)(variable.get(), object.0) };
     }
 
-    #[inline]
+    #[inline(always)]
     fn store(&self, variable: &mut Self::Variable, object: &Owned) {
         unsafe { (self.store_weak)(variable.get(), object.0) };
     }
 
-    #[inline]
+    #[inline(always)]
     fn load(&self, variable: &mut Self::Variable) -> Option<Owned> {
         let loaded = unsafe { (self.load_weak_retained)(variable.get()) };
         (!loaded.is_null()).then_some(Owned(loaded))
     }
 
-    #[inline]
+    #[inline(always)]
     fn destroy(&self, variable: &mut Self::Variable) {
         unsafe { (self.destroy_weak)(variable.get()) };
     }
@@ -233,24 +267,24 @@ impl Counts for C {
 impl Pools for C {
     type Pool = ();
 
-    #[inline]
+    #[inline(always)]
     fn pool(&self, body: impl FnOnce(&())) {
         let token = unsafe { (self.push)() };
         body(&());
         unsafe { (self.pop_or_abort)(token) };
     }
 
-    #[inline]
+    #[inline(always)]
     fn autorelease(&self, _: &(), object: Owned) {
         unsafe { (self.autorelease)(object.0) };
     }
 
-    #[inline]
+    #[inline(always)]
     fn retain_autorelease(&self, _: &(), object: &Owned) {
         unsafe { (self.retain_autorelease)(object.0) };
     }
 
-    #[inline]
+    #[inline(always)]
     fn return_and_claim(&self, _: &(), object: Owned) -> Owned {
         Owned(unsafe { (self.claim)((self.autorelease_return)(object.0)) })
     }
