@@ -30,6 +30,10 @@ pub use weak::Weak;
 
 use std::cell::Cell;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust-api.md")]
+struct Manual;
+
 /// What the fast paths keep for each thread. Beside the pools, it needs no lookup of its own.
 pub(crate) struct Counters {
     /// The scopes and loops that are open or draining.
