@@ -11,7 +11,7 @@ mod program;
 #[path = "safe_api/real.rs"]
 mod real;
 
-use program::{Event, Program, programs};
+use program::{Event, Program, programs, simplifications};
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
 use std::collections::BTreeSet;
@@ -33,22 +33,28 @@ fn runner() -> TestRunner {
 
 /// The smallest program found on which `subject` departs from the model, and where it does.
 fn departure(subject: impl Fn(&Program) -> Vec<Event>) -> Option<String> {
-    let compare = |program: Program| {
-        let (expected, observed) = (modelled::run(&program), subject(&program));
-        if expected == observed {
-            return Ok(());
-        }
-        let same = expected.iter().zip(&observed).take_while(|(a, b)| a == b);
-        let at = same.count();
+    let difference = |program: &Program| {
+        let (expected, observed) = (modelled::run(program), subject(program));
+        let at = (0..=expected.len()).find(|&at| expected.get(at) != observed.get(at))?;
         let (expected, observed) = (expected.get(at), observed.get(at));
-        Err(TestCaseError::fail(format!(
+        Some(format!(
             "event {at}: the model gives {expected:?}, and the API {observed:?}"
-        )))
+        ))
     };
-    match runner().run(&programs(), compare).err()? {
-        TestError::Fail(cause, program) => Some(format!("{cause}\n{program:?}")),
+    let compare = |program| difference(&program).map_or(Ok(()), |at| Err(TestCaseError::fail(at)));
+    let (mut cause, mut program) = match runner().run(&programs(), compare).err()? {
+        TestError::Fail(cause, program) => (cause.to_string(), program),
         TestError::Abort(cause) => panic!("{cause}"),
+    };
+    let failing = |program| Some((difference(&program)?, program));
+    while let Some(simpler) = simplifications(&program.0)
+        .into_iter()
+        .map(Program)
+        .find_map(failing)
+    {
+        (cause, program) = simpler;
     }
+    Some(format!("{cause}\n{program:?}"))
 }
 
 #[test]
@@ -71,7 +77,7 @@ fn a_departure_is_shrunk_to_a_few_readable_lines() {
         "{report}"
     );
     assert!(
-        report.contains("= new") && report.lines().count() <= 12,
+        report.contains("= new") && report.lines().count() <= 4,
         "{report}"
     );
 }
@@ -99,6 +105,7 @@ fn the_generator_reaches_each_situation() {
             "a panic in a drop",
             "a pop of more than a page",
             "a run loop inside a run loop",
+            "a second panic in one pop",
         ]
     );
 }

@@ -58,6 +58,8 @@ impl Client for State {
         let flow = world.releasing(flow, || model.release(field));
         self.drops_running.update(|drops| drops - 1);
         world.reach("a panic in a drop", flow.is_err());
+        let second = flow.is_err() && self.first_panic.get().is_some();
+        world.reach("a second panic in one pop", second);
         self.first_panic.update(|first| first.or(flow.err()));
     }
 }
@@ -116,9 +118,9 @@ impl<'a> World<'a> {
                 pending: model.pending().is_some(),
             }),
             Op::Autorelease(s) => _ = model.autorelease(self.take(s)),
-            Op::Burst(objects) => {
+            Op::Burst(objects, ref on_drop) => {
                 (0..objects)
-                    .for_each(|_| _ = model.autorelease(self.object(Body::default(), Id::Nil)));
+                    .for_each(|_| _ = model.autorelease(self.object(on_drop.clone(), Id::Nil)));
             }
             Op::Borrow(up, source) => self.lend(up, scopes, |scopes, lender| {
                 let object = match source {

@@ -35,8 +35,8 @@ pub enum Op {
     /// Looks at the number of slots in use, and at the pending return.
     Measure,
     Autorelease(S),
-    /// Autoreleases this many new objects.
-    Burst(usize),
+    /// Autoreleases this many new objects, each of which runs the body when it is dropped.
+    Burst(usize, Body),
     /// The borrow is read when its pool's closure ends.
     Borrow(Up, Source),
     Return {
@@ -136,7 +136,8 @@ pub fn programs() -> impl Strategy<Value = Program> {
         3 => s().prop_map(Op::Count),
         3 => Just(Op::Measure),
         6 => s().prop_map(Op::Autorelease),
-        1 => prop_oneof![3 => 1..4usize, 1 => 495..520usize].prop_map(Op::Burst),
+        1 => prop_oneof![3 => 1..4usize, 1 => 495..520usize]
+            .prop_map(|objects| Op::Burst(objects, Body::default())),
         9 => (up(), source).prop_map(|(up, source)| Op::Borrow(up, source)),
         8 => (w(), s(), how).prop_map(|(to, from, how)| Op::Weaken { to, from, how }),
         2 => (w(), w()).prop_map(|(to, from)| Op::CopyWeak { to, from }),
@@ -165,6 +166,8 @@ pub fn programs() -> impl Strategy<Value = Program> {
         op = prop_oneof![
             36 => leaf.clone(),
             8 => new(body(6)),
+            2 => (1..3usize, body(4)).prop_map(|(objects, body)| Op::Burst(objects, body)),
+            1 => (1..3usize).prop_map(|objects| Op::Burst(objects, [Op::Panic].into())),
             5 => (up(), s(), body(3), fate)
                 .prop_map(|(up, from, between, fate)| Op::Return { up, from, between, fate }),
             5 => body(8).prop_map(Op::Pool),
@@ -179,6 +182,47 @@ pub fn programs() -> impl Strategy<Value = Program> {
         .boxed();
     }
     vec(op, 0..24).prop_map(|ops| Program(ops.into()))
+}
+
+impl Op {
+    fn bodies(&mut self) -> Vec<&mut Body> {
+        match self {
+            Op::New { on_drop: body, .. }
+            | Op::Return { between: body, .. }
+            | Op::Burst(_, body)
+            | Op::Each(_, body)
+            | Op::Pool(body)
+            | Op::Current(body)
+            | Op::Thread(body)
+            | Op::Catch(body) => vec![body],
+            Op::ForeignLoop(turns) => turns.iter_mut().collect(),
+            Op::RunLoop { passes, observers } => {
+                let observers = observers.iter_mut().map(|observer| &mut observer.body);
+                passes.iter_mut().flatten().chain(observers).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// Each way of deleting one operation, or of putting one of its bodies in its place. proptest's own
+/// shrinking cannot do the second, and so leaves a fault wrapped in whatever it was found in.
+pub fn simplifications(body: &[Op]) -> Vec<Body> {
+    let mut simpler = Vec::new();
+    for (at, op) in body.iter().enumerate() {
+        let mut put =
+            |ops: &[Op]| simpler.push([&body[..at], ops, &body[at + 1..]].concat().into());
+        put(&[]);
+        for (index, inner) in op.clone().bodies().into_iter().enumerate() {
+            put(inner);
+            for inner in simplifications(inner) {
+                let mut op = op.clone();
+                *op.bodies()[index] = inner;
+                put(&[op]);
+            }
+        }
+    }
+    simpler
 }
 
 impl fmt::Debug for Program {
@@ -215,7 +259,9 @@ fn statement(op: &Op) -> String {
         Op::Count(s) => format!("count s{s}"),
         Op::Measure => "measure the pools".into(),
         Op::Autorelease(s) => format!("autorelease s{s}"),
-        Op::Burst(objects) => format!("autorelease {objects} new objects"),
+        Op::Burst(objects, on_drop) => {
+            block(format!("autorelease {objects} new, on drop"), text(on_drop))
+        }
         Op::Borrow(up, Source::Move(s)) => format!("pool^{up}.autorelease(s{s})"),
         Op::Borrow(up, Source::Retain(s)) => format!("pool^{up}.retain(s{s})"),
         Op::Borrow(up, Source::Out(s)) => format!("Out::new(pool^{up}).set(s{s})"),

@@ -93,8 +93,8 @@ impl World {
                 });
             }
             Op::Autorelease(s) => self.take(s).into_iter().for_each(Strong::autorelease),
-            Op::Burst(objects) => {
-                (0..objects).for_each(|_| Strong::autorelease(self.object(Body::default(), None)));
+            Op::Burst(objects, ref on_drop) => {
+                (0..objects).for_each(|_| Strong::autorelease(self.object(on_drop.clone(), None)));
             }
             Op::Borrow(up, source) => self.lend(up, scopes, &|pool| self.borrow(pool, source)),
             Op::Return {
