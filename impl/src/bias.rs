@@ -133,6 +133,7 @@ impl Drop for Visit {
     #[inline(always)]
     fn drop(&mut self) {
         self.visitor.stripes.store(0, Release);
+        platform::wake(&self.visitor.stripes);
     }
 }
 
@@ -160,7 +161,9 @@ pub(crate) fn visit<const N: usize>(stripes: [usize; N]) -> Visit {
     loop {
         match try_visit(stripes) {
             Some(visit) => return visit,
-            None => stripes.into_iter().for_each(|stripe| negotiate(stripe)),
+            None => stripes
+                .into_iter()
+                .for_each(|stripe| rarely(move || negotiate(stripe))),
         }
     }
 }
@@ -195,9 +198,7 @@ fn announce<const N: usize>(stripes: [usize; N]) -> Option<(Visit, [usize; N])> 
 }
 
 /// Clears the way for a visit: starts the thread, takes the stripe from its owner, or asks for it.
-#[cold]
-#[inline(never)]
-extern "C" fn negotiate(stripe: usize) {
+fn negotiate(stripe: usize) {
     let bias = &Thread::current().bias;
     let Some(visitor) = bias.visitor.get() else {
         return bias.start();
@@ -277,7 +278,7 @@ impl Registry {
         OWNERS[stripe].store(owner, Relaxed);
         platform::heavy_fence();
         for visitor in &self.visitors {
-            platform::wait_until(|| visitor.stripes.load(Acquire) & 1 << stripe == 0);
+            platform::wait_until(&visitor.stripes, |stripes| stripes & 1 << stripe == 0);
         }
     }
 
@@ -291,6 +292,7 @@ impl Registry {
     }
 
     /// Ends the visits of threads that a fork has left behind.
+    #[cfg(not(arcspec_loom))]
     pub(crate) fn forget_visits(&self) {
         self.visitors
             .iter()

@@ -50,3 +50,6 @@ pub mod run_loop;
 mod safe;
 #[cfg(not(arcspec_loom))]
 pub use safe::*;
+
+#[cfg(arcspec_loom)]
+pub use platform::simulation;

@@ -1,12 +1,15 @@
 //! A lock for short critical sections: one atomic exchange to take, and a plain store to drop.
 
-use crate::platform::{AtomicBool, Witness, constructor, wait_until};
+use crate::platform::{AtomicUsize, Witness, constructor, wait_for_unlock, wake};
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+const FREE: usize = 0;
+const HELD: usize = 1;
+
 pub(crate) struct Lock<T> {
-    held: AtomicBool,
+    held: AtomicUsize,
     witness: Witness,
     value: UnsafeCell<T>,
 }
@@ -17,13 +20,13 @@ unsafe impl<T: Send> Sync for Lock<T> {}
 impl<T> Lock<T> {
     constructor! {
         pub(crate) fn new(value: T) -> Self {
-            Self { held: AtomicBool::new(false), witness: Witness::new(), value: UnsafeCell::new(value) }
+            Self { held: AtomicUsize::new(FREE), witness: Witness::new(), value: UnsafeCell::new(value) }
         }
     }
 
     #[inline]
     pub(crate) fn lock(&self) -> Guard<'_, T> {
-        if self.held.swap(true, Acquire) {
+        if !self.try_take() {
             self.contend();
         }
         self.witness.write();
@@ -39,9 +42,19 @@ impl<T> Lock<T> {
         unsafe { &mut *self.value.get() }
     }
 
+    #[inline]
+    fn try_take(&self) -> bool {
+        self.held
+            .compare_exchange(FREE, HELD, Acquire, Relaxed)
+            .is_ok()
+    }
+
     #[cold]
     fn contend(&self) {
-        wait_until(|| !self.held.load(Relaxed) && !self.held.swap(true, Acquire));
+        wait_for_unlock(&self.held);
+        while !self.try_take() {
+            wait_for_unlock(&self.held);
+        }
     }
 }
 
@@ -68,6 +81,7 @@ impl<T> DerefMut for Guard<'_, T> {
 impl<T> Drop for Guard<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        self.0.held.store(false, Release);
+        self.0.held.store(FREE, Release);
+        wake(&self.0.held);
     }
 }

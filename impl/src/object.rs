@@ -334,7 +334,7 @@ impl Object {
                 on_dealloc(self.id(), self.context().cast::<MaybeUninit<Id>>().read());
             }
             if self.weak().has_entry() {
-                weak::zero_variables(self);
+                apart(move || weak::zero_variables(self));
             }
             (*header).witness.free();
             free_cell(header);

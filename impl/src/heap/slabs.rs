@@ -2,11 +2,9 @@
 
 use super::{Class, MemoryStatistics};
 use crate::bias::stripe;
-use crate::platform;
+use crate::platform::{self, SPARE_FLOOR};
 use std::ptr::null_mut;
 
-/// Bytes of empty slabs that are always kept.
-const SPARE_FLOOR: usize = 512 << 10;
 /// Bytes of empty slabs that may be kept for a spike that has shown that it recurs.
 const SPARE_CEILING: usize = 32 << 20;
 

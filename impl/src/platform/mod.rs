@@ -4,23 +4,11 @@
 #[cfg_attr(not(arcspec_loom), path = "native.rs")]
 mod chosen;
 
+#[cfg(arcspec_loom)]
+pub use chosen::simulation;
 pub(crate) use chosen::*;
 
 use std::io::Write;
-
-/// Runs `work` out of line, so that its caller needs no stack frame. As `extern "C"` it is known
-/// not to unwind, which lets the call be a jump.
-#[inline(never)]
-pub(crate) extern "C" fn apart<R, F: FnOnce() -> R>(work: F) -> R {
-    work()
-}
-
-/// Like [`apart`], for a slow path.
-#[cold]
-#[inline(never)]
-pub(crate) extern "C" fn rarely<R, F: FnOnce() -> R>(work: F) -> R {
-    work()
-}
 
 /// Writes a line to standard error. Unlike `eprintln!` it cannot panic, and it needs no
 /// thread-local state, which may be gone while a thread exits.

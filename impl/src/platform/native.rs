@@ -3,7 +3,7 @@
 #[path = "tls.rs"]
 mod tls;
 
-pub(crate) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+pub(crate) use std::sync::atomic::{AtomicPtr, AtomicUsize};
 pub(crate) use tls::current_thread;
 
 use super::fatal;
@@ -11,7 +11,8 @@ use crate::fork;
 use crate::thread::Thread;
 use std::ffi::{c_int, c_void};
 use std::sync::LazyLock;
-use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
+use std::sync::atomic::Ordering::{Acquire, SeqCst};
+use std::sync::atomic::compiler_fence;
 use std::time::Duration;
 
 /// The size of the block that holds an object or a weak entry.
@@ -20,6 +21,8 @@ pub(crate) const CELL_SIZE: usize = 32;
 pub(crate) const CELL_SLAB_SIZE: usize = 64 << 10;
 /// The size of a slab of pool pages.
 pub(crate) const PAGE_SLAB_SIZE: usize = 256 << 10;
+/// Bytes of empty slabs of each class that are always kept.
+pub(crate) const SPARE_FLOOR: usize = 512 << 10;
 /// The number of stripes, each with its weak table.
 pub(crate) const STRIPES: usize = 64;
 
@@ -56,11 +59,25 @@ impl Witness {
     pub(crate) fn free(&self) {}
 }
 
+/// Runs `work` out of line, so that its caller needs no stack frame. As `extern "C"` it is known
+/// not to unwind, which lets the call be a jump.
+#[inline(never)]
+pub(crate) extern "C" fn apart<R, F: FnOnce() -> R>(work: F) -> R {
+    work()
+}
+
+/// Like [`apart`], for a slow path.
+#[cold]
+#[inline(never)]
+pub(crate) extern "C" fn rarely<R, F: FnOnce() -> R>(work: F) -> R {
+    work()
+}
+
 /// Waits until another thread leaves a short critical section. It ends by sleeping, so that a
 /// holder of lower priority gets to run.
-pub(crate) fn wait_until(mut done: impl FnMut() -> bool) {
+pub(crate) fn wait_until(word: &AtomicUsize, done: impl Fn(usize) -> bool) {
     let mut attempts = 0u64;
-    while !done() {
+    while !done(word.load(Acquire)) {
         attempts += 1;
         match attempts {
             // Looking less and less often leaves the cache line with the thread that is working.
@@ -70,6 +87,17 @@ pub(crate) fn wait_until(mut done: impl FnMut() -> bool) {
         }
     }
 }
+
+/// Follows a failed attempt at a lock, whose word is zero when it is free.
+pub(crate) fn wait_for_unlock(word: &AtomicUsize) {
+    // Even the first look waits, or two threads would pass the lock's cache line to and fro.
+    (0..8).for_each(|_| std::hint::spin_loop());
+    wait_until(word, |held| held == 0);
+}
+
+/// Follows a write that may end a [`wait_until`]. Here waiters poll, so it is nothing.
+#[inline(always)]
+pub(crate) fn wake(_word: &AtomicUsize) {}
 
 /// Gives a value a place for the rest of the process.
 pub(crate) fn leak<T>(value: T) -> &'static T {

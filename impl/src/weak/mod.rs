@@ -263,8 +263,8 @@ unsafe fn copy_held(destination: &Variable, object: Object, table: &mut Table) {
 }
 
 /// The last step before a dying object is freed.
-#[inline(never)]
-pub(crate) unsafe extern "C" fn zero_variables(object: Object) {
+#[inline(always)]
+pub(crate) unsafe fn zero_variables(object: Object) {
     // SAFETY: I5, and a registered variable is valid (I1).
     with_table(
         object.id(),

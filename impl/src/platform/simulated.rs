@@ -1,0 +1,234 @@
+//! loom's machine. It has what `native.rs` has, in sizes so small that a few calls fill a slab.
+
+pub(crate) use loom::sync::atomic::AtomicUsize;
+
+use crate::thread::Thread;
+use std::alloc::Layout;
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed};
+
+pub(crate) const CELL_SIZE: usize = 64;
+pub(crate) const CELL_SLAB_SIZE: usize = 4 * CELL_SIZE;
+pub(crate) const PAGE_SLAB_SIZE: usize = 2 * crate::pool::PAGE_SIZE;
+pub(crate) const SPARE_FLOOR: usize = 0;
+pub(crate) const STRIPES: usize = 2;
+
+macro_rules! shared_array {
+    (static $name:ident: [$element:ty; $length:expr] = $new:expr;) => {
+        loom::lazy_static! {
+            static ref $name: [$element; $length] = std::array::from_fn(|_| $new);
+        }
+    };
+}
+pub(crate) use shared_array;
+
+macro_rules! constructor {
+    ($($function:tt)*) => { $($function)* };
+}
+pub(crate) use constructor;
+
+/// An atomic pointer whose loads loom also tries in each order.
+///
+/// loom remembers only an atomic's last access. So when one thread loads and the other then loads
+/// and writes, it would never try that write first.
+pub struct AtomicPtr<T> {
+    pointer: loom::sync::atomic::AtomicPtr<T>,
+    loads: AtomicUsize,
+}
+
+impl<T> AtomicPtr<T> {
+    /// As in `std`.
+    pub fn new(pointer: *mut T) -> Self {
+        Self {
+            pointer: pointer.into(),
+            loads: AtomicUsize::new(0),
+        }
+    }
+
+    /// As in `std`.
+    pub fn load(&self, order: Ordering) -> *mut T {
+        self.loads.fetch_add(1, Relaxed);
+        self.pointer.load(order)
+    }
+}
+
+impl<T> std::ops::Deref for AtomicPtr<T> {
+    type Target = loom::sync::atomic::AtomicPtr<T>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.pointer
+    }
+}
+
+/// Fails an access that races with a write, or that follows the free.
+pub(crate) struct Witness(loom::cell::Cell<bool>);
+
+impl Witness {
+    pub(crate) fn new() -> Self {
+        Self(loom::cell::Cell::new(true))
+    }
+
+    pub(crate) fn read(&self) {
+        assert!(self.0.get(), "use after free");
+    }
+
+    pub(crate) fn write(&self) {
+        assert!(self.0.replace(true), "use after free");
+    }
+
+    pub(crate) fn free(&self) {
+        assert!(self.0.replace(false), "double free");
+    }
+}
+
+/// What lasts for one execution.
+struct Machine {
+    /// Addresses decide stripes, so each execution must get the same offsets.
+    arena: *mut u8,
+    used: Cell<usize>,
+    leaked: RefCell<Vec<Box<dyn Any>>>,
+    /// One for each thread. See [`light_fence`].
+    gates: [AtomicUsize; loom::MAX_THREADS],
+    threads: Cell<usize>,
+    waiters: RefCell<Vec<(*const AtomicUsize, loom::thread::Thread)>>,
+}
+
+const ARENA: Layout = match Layout::from_size_align(12 * PAGE_SLAB_SIZE, PAGE_SLAB_SIZE) {
+    Ok(layout) => layout,
+    Err(_) => panic!("a slab's size is a power of two"),
+};
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        // SAFETY: I8. The execution is over.
+        unsafe { std::alloc::dealloc(self.arena, ARENA) };
+    }
+}
+
+loom::lazy_static! {
+    static ref MACHINE: Machine = Machine {
+        // SAFETY: I8.
+        arena: unsafe { std::alloc::alloc(ARENA) },
+        used: Cell::new(0),
+        leaked: RefCell::default(),
+        gates: std::array::from_fn(|_| AtomicUsize::new(0)),
+        threads: Cell::new(0),
+        waiters: RefCell::default(),
+    };
+}
+
+loom::thread_local! {
+    // SAFETY: I3.
+    static THREAD: Thread = unsafe { std::mem::zeroed() };
+    static NUMBER: usize = MACHINE.threads.replace(MACHINE.threads.get() + 1);
+}
+
+pub(crate) fn current_thread() -> &'static Thread {
+    // SAFETY: I3.
+    unsafe { &*THREAD.with(std::ptr::from_ref) }
+}
+
+pub(crate) fn thread_id() -> usize {
+    NUMBER.with(|number| *number)
+}
+
+/// loom's `join` does not wait for destructors, so tests call [`simulation::exit_thread`].
+pub(crate) fn watch_thread_exit(_: &Thread) {}
+
+pub(crate) fn apart<R>(work: impl FnOnce() -> R) -> R {
+    work()
+}
+
+pub(crate) use apart as rarely;
+
+/// Blocks where the real machine polls, since each poll would multiply the schedules. The caller
+/// has just seen the word's newest value.
+pub(crate) fn wait_for_unlock(word: &AtomicUsize) {
+    MACHINE
+        .waiters
+        .borrow_mut()
+        .push((word, loom::thread::current()));
+    loom::thread::park();
+}
+
+pub(crate) fn wait_until(word: &AtomicUsize, done: impl Fn(usize) -> bool) {
+    // The first look may be stale, as a real one may.
+    if !done(word.load(Acquire)) {
+        // An exchange that fails reads the newest value, as polling would in the end.
+        while word
+            .compare_exchange(usize::MAX, 0, Acquire, Acquire)
+            .is_err_and(|newest| !done(newest))
+        {
+            wait_for_unlock(word);
+        }
+    }
+}
+
+pub(crate) fn wake(word: &AtomicUsize) {
+    let mut waiters = MACHINE.waiters.borrow_mut();
+    let woken = Vec::from_iter(waiters.extract_if(.., |waiter| std::ptr::eq(waiter.0, word)));
+    drop(waiters);
+    woken.into_iter().for_each(|(_, thread)| thread.unpark());
+}
+
+pub(crate) fn leak<T>(value: T) -> &'static T {
+    let value = Box::new(value);
+    let place = &raw const *value;
+    MACHINE.leaked.borrow_mut().push(value);
+    // SAFETY: I8. The box lasts as long as the execution.
+    unsafe { &*place }
+}
+
+/// A light fence is ordered against each heavy one, and not against other light ones. A `SeqCst`
+/// fence would order those too, and so hide a missing ordering elsewhere.
+pub(crate) fn light_fence() {
+    MACHINE.gates[thread_id()].fetch_add(1, AcqRel);
+}
+
+pub(crate) fn heavy_fence() {
+    for gate in &MACHINE.gates {
+        gate.fetch_add(1, AcqRel);
+    }
+}
+
+pub(crate) fn has_heavy_fence() -> bool {
+    true
+}
+
+pub(crate) fn map(size: usize) -> *mut u8 {
+    let start = MACHINE.used.get().next_multiple_of(size);
+    MACHINE.used.set(start + size);
+    assert!(start + size <= ARENA.size(), "the arena is used up");
+    MACHINE.arena.wrapping_add(start)
+}
+
+pub(crate) unsafe fn unmap(start: *mut u8, size: usize) {
+    // SAFETY: I6. Nothing in it is in use, and loom fails on whatever finds this pattern.
+    unsafe { start.write_bytes(0xDE, size) };
+}
+
+pub(crate) fn memory_is_checked() -> bool {
+    false
+}
+
+/// What loom's tests need beyond [`raw`](crate::raw).
+pub mod simulation {
+    pub use super::AtomicPtr;
+    use crate::raw::Id;
+
+    /// What the end of a real thread does.
+    pub fn exit_thread() {
+        super::Thread::current().exit();
+    }
+
+    /// The stripe of an object.
+    pub fn stripe(object: Id) -> usize {
+        crate::bias::stripe(object)
+    }
+
+    /// What a thread does when it has earned an object's stripe.
+    pub fn claim_stripe(object: Id) {
+        crate::bias::claim(stripe(object));
+    }
+}
