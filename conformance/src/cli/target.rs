@@ -27,13 +27,13 @@ impl Wrapper {
     pub fn launch(&self, library: Option<&Path>) -> Result<Launch> {
         let wrapper =
             shell_words::split(self.wrapper.as_deref().unwrap_or_default()).context("--wrapper")?;
-        let this = std::env::current_exe().context("cannot find arcspec's own executable")?;
-        let command = [this.into(), "worker".into(), "--".into()]
+        let arguments = [Path::new("worker"), Path::new("--")]
             .into_iter()
-            .chain(library.map(Into::into));
+            .chain(library);
+        let launch = Launch::of_this_program(arguments)?;
         Ok(Launch {
             wrapper: wrapper.into_iter().map(Into::into).collect(),
-            command: command.collect(),
+            ..launch
         })
     }
 }

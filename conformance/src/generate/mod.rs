@@ -8,8 +8,9 @@ mod bulk;
 mod dice;
 mod statements;
 
+use crate::checker::usable_features;
 use crate::feature::{Feature, Features};
-use crate::port::Kind;
+use crate::port::{Kind, Port};
 use crate::program::{Move, Plan, Program, Race};
 use crate::script::Script;
 use dice::Dice;
@@ -71,6 +72,14 @@ const PAIRS: [[&[Move]; 2]; 10] = {
 };
 
 impl Generator {
+    /// A generator of all that `port` can run.
+    pub fn for_port(port: &impl Port, strict: bool) -> Self {
+        Self {
+            features: usable_features(port.features()),
+            strict,
+        }
+    }
+
     /// Case `number` of a suite. It depends on nothing but these and the generator.
     pub fn case(&self, seed: u64, suite: Suite, number: u64) -> Script {
         let stream = SplitMix64::seed_from_u64(seed).next_u64() ^ number ^ (suite as u64) << 62;

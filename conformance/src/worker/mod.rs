@@ -48,6 +48,30 @@ pub struct Launch {
     pub command: Vec<OsString>,
 }
 
+impl Launch {
+    /// Starts the running program again, with these arguments and no wrapper.
+    ///
+    /// An emulated program cannot start itself, so the runner that cargo has been given for this
+    /// target, if any, goes in front.
+    pub fn of_this_program(
+        arguments: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Result<Self, Error> {
+        let this =
+            std::env::current_exe().map_err(|error| Error::Start("this program".into(), error))?;
+        let target = std::env::consts::ARCH.to_uppercase();
+        let runner = std::env::var(format!("CARGO_TARGET_{target}_UNKNOWN_LINUX_GNU_RUNNER"))
+            .unwrap_or_default();
+        let start = runner
+            .split_whitespace()
+            .map(OsString::from)
+            .chain([this.into()]);
+        Ok(Self {
+            wrapper: Vec::new(),
+            command: start.chain(arguments.into_iter().map(Into::into)).collect(),
+        })
+    }
+}
+
 /// Why a port could not be checked.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
