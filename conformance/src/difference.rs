@@ -36,11 +36,11 @@ impl<'a> Comparison<'a> {
         let before = &self.expected[..self.expected.len() - self.rest.len()];
         let expected = self.rest.as_slice().first().copied();
         let naming = Naming::of_trace(plan, before);
-        let within = innermost_call(before);
+        let within = open_calls(before);
         let rule = expected.map_or(Rule::ModelTrace, |expected| {
-            classify(before, within, expected, observed)
+            classify(before, &within, expected, observed)
         });
-        let during = match (within, expected) {
+        let during = match (within.last().copied(), expected) {
             (Some(call), Some(Event::Dealloc(_) | Event::Released(_))) => {
                 format!(" during {}", naming.call(call))
             }
@@ -62,7 +62,8 @@ impl<'a> Comparison<'a> {
     }
 }
 
-fn innermost_call(trace: &[Event]) -> Option<Call> {
+/// The calls that have not returned by the end of `trace`, outermost first.
+fn open_calls(trace: &[Event]) -> Vec<Call> {
     let mut calls = Vec::new();
     for event in trace {
         match event {
@@ -71,7 +72,7 @@ fn innermost_call(trace: &[Event]) -> Option<Call> {
             _ => {}
         }
     }
-    calls.pop()
+    calls
 }
 
 /// The first object to be autoreleased or returned.
@@ -120,7 +121,7 @@ fn history(trace: &[Event], object: Object) -> Rules {
     rules
 }
 
-fn classify(before: &[Event], within: Option<Call>, expected: Event, observed: Event) -> Rule {
+fn classify(before: &[Event], within: &[Call], expected: Event, observed: Event) -> Rule {
     let moved = before
         .iter()
         .any(|event| matches!(event, Event::Enter(Call::Move { .. })));
@@ -138,8 +139,8 @@ fn classify(before: &[Event], within: Option<Call>, expected: Event, observed: E
         .flat_map(|object| history(before, object))
         .collect();
     let first_of = |rules: &[Rule]| rules.iter().copied().find(|&rule| history.contains(rule));
-    let popping = within.is_some_and(|call| call.pops().is_some());
-    let exiting = within == Some(Call::Exit);
+    let popping = within.iter().any(|call| call.pops().is_some());
+    let exiting = within.contains(&Call::Exit);
     let reordered =
         (popping || exiting) && matches!(subjects, [Some(one), Some(other)] if one != other);
     let counted = |event| matches!(event, Event::Count(..) | Event::Released(_));
@@ -151,7 +152,8 @@ fn classify(before: &[Event], within: Option<Call>, expected: Event, observed: E
     particular.unwrap_or(match () {
         () if reordered => Rule::PoolOrder,
         () if history.contains(Rule::PoolMissing) => Rule::PoolMissing,
-        () if exiting => Rule::PoolThreadExit,
+        () if within.last() == Some(&Call::Exit) => Rule::PoolThreadExit,
+        () if within.len() > 1 && (popping || exiting) => Rule::PoolOrder,
         () if counted(expected) || counted(observed) => Rule::CountExact,
         () if popping => Rule::PoolOrder,
         () => Rule::ModelTrace,

@@ -48,13 +48,61 @@ fn minimise(
     mut failure: Failure,
     test: &mut dyn FnMut(&Script) -> Option<Failure>,
 ) -> (Script, Failure) {
+    let mut still_fails = |candidate: &Script| {
+        let again = test(candidate).filter(|again| again.resembles(&failure));
+        again.map(|again| failure = again).is_some()
+    };
     while let Some(candidate) = shrinker.propose() {
-        if let Some(again) = test(&candidate).filter(|again| again.resembles(&failure)) {
-            failure = again;
+        if still_fails(&candidate) {
             shrinker.keep(candidate);
         }
     }
-    (shrinker.best, failure)
+    // Sharing names helps to lose statements, but a reader wants a name for each thing.
+    let mut script = shrinker.best;
+    for at in 1..SHORT {
+        if let Some(candidate) = with_fresh_name(&script, at).filter(&mut still_fails) {
+            script = candidate;
+        }
+    }
+    (script, failure)
+}
+
+/// If statement number `at` gives a name to a second object or pool, `script` with a new name from
+/// there on.
+fn with_fresh_name(script: &Script, at: usize) -> Option<Script> {
+    let mut script = script.clone();
+    let (Script::Program(program) | Script::Soak { program, .. }) = &mut script else {
+        return None;
+    };
+    let mut ops = Vec::new();
+    walk(&program.ops, &mut |op| ops.push(op));
+    let (sort, Var { name, .. }) = ops
+        .get(at)
+        .filter(|op| matches!(op, Op::New { .. } | Op::Push(_)))?
+        .target()?;
+    ops[..at]
+        .iter()
+        .filter_map(|op| op.target())
+        .find(|&(other, var)| (other, var.name) == (sort, name))?;
+    let names = Plan::new(program)
+        .arrays
+        .into_iter()
+        .map(|array| array.name);
+    let fresh = names
+        .max()?
+        .checked_add(1)
+        .filter(|_| program.names.is_empty())?;
+    let mut numbers = 0..;
+    walk_mut(&mut program.ops, &mut |op| {
+        if numbers.next() >= Some(at) {
+            op.vars_mut(|other, var| {
+                if (other, var.name) == (sort, name) {
+                    var.name = fresh
+                }
+            });
+        }
+    });
+    Some(script)
 }
 
 /// Proposes ever simpler scripts.

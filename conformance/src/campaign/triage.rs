@@ -233,24 +233,38 @@ impl<'c> Triage<'c> {
     }
 }
 
-/// Whether `other` shows nothing that `one` does not.
+/// Whether `other` is likely to be the fault that `one` shows, by a longer way round.
 fn subsumes(one: &Finding, other: &Finding) -> bool {
-    let essence = |finding: &Finding| finding.script.features() - Feature::Bulk;
-    let length = |finding: &Finding| finding.script.to_string().len();
+    let length = |finding: &Finding| finding.script.to_string().split(['\n', ';']).count();
     let (rule, other_rule) = (one.failure.rule, other.failure.rule);
-    match () {
-        () if !other.reproducible => one.reproducible && rule.is_binding() || rule == other_rule,
-        () if !one.reproducible => false,
-        () if rule != other_rule => {
-            rule.is_binding()
-                && !other_rule.is_binding()
-                && essence(one).is_subset(essence(other))
-                && one.script.steps() <= other.script.steps()
-                && other.failure.symptom != Symptom::Difference
+    let no_longer = length(one) <= length(other);
+    let (signature, other_signature) = (one.script.features(), other.script.features());
+    match (one.reproducible, other.reproducible) {
+        (_, false) => rule == other_rule || one.reproducible && rule.is_binding(),
+        (false, true) => false,
+        // One example describes a difference.
+        _ if rule == other_rule && !rule.is_binding() => no_longer,
+        _ if rule == other_rule => match essence(signature) == essence(other_signature) {
+            true => no_longer,
+            false => essence(signature).is_subset(essence(other_signature)),
+        },
+        _ => {
+            let alike = one.failure.symptom == other.failure.symptom
+                || !other_rule.is_binding() && other.failure.symptom != Symptom::Difference;
+            rule.is_binding() && alike && no_longer && signature.is_subset(other_signature)
         }
-        () if !rule.is_binding() || essence(one) == essence(other) => length(one) <= length(other),
-        () => essence(one).is_subset(essence(other)),
     }
+}
+
+/// A signature, with each fused call counted as the call that it is built on.
+fn essence(signature: Features) -> Features {
+    let plain = |feature| match feature {
+        Feature::RetainAutorelease | Feature::LoadAutorelease => Feature::Autorelease,
+        Feature::RetainReturn => Feature::Return,
+        Feature::WeakOrNil => Feature::Weak,
+        feature => feature,
+    };
+    (signature - Feature::Bulk).iter().map(plain).collect()
 }
 
 /// Runs scripts on one worker.

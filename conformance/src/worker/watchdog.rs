@@ -35,7 +35,7 @@ impl Patience {
     fn hang(self) -> Duration {
         Duration::from_millis(match self {
             Self::Quick => 60,
-            Self::Thorough => 3000,
+            Self::Thorough => 2000,
         })
     }
 }

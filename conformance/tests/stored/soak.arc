@@ -1,0 +1,3 @@
+soak 600
+a = new
+w = weak a
