@@ -17,6 +17,7 @@ use crate::thread::Thread;
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{self as advisory};
+use std::time::{Duration, Instant};
 
 /// In [`OWNERS`]: any thread may visit. Other values are the address of a [`Visitor`].
 const SHARED: usize = 0;
@@ -25,9 +26,14 @@ const CLOSED: usize = 1;
 
 /// A thread asks for the stripe that it is at once in this many visits to shared ones.
 const VISITS_PER_REQUEST: usize = if cfg!(fuzzing) { 3 } else { 251 };
-/// The requests in a row that win a stripe. It doubles each time that the stripe is taken back.
+/// The requests in a row that win a stripe which has not been taken back.
 const FEWEST_REQUESTS: usize = 2;
-const MOST_REQUESTS: usize = 1024;
+/// The number doubles each time that the stripe is taken back, up to this.
+const DOUBLING_LIMIT: usize = 1 << 10;
+/// Taking it back is slow if its owner was preempted in a visit. The next bias then has to be
+/// earned for about sixteen times as long as that took, a request being about a microsecond.
+const REQUESTS_PER_MICROSECOND: usize = 16;
+const MOST_REQUESTS: usize = 1 << 17;
 
 shared_array! {
     static OWNERS: [AtomicUsize; STRIPES] = AtomicUsize::new(SHARED);
@@ -89,9 +95,11 @@ impl Demand {
         }
     }
 
-    fn back_off(&self) {
+    fn back_off(&self, cost: Duration) {
+        let doubled = DOUBLING_LIMIT.min(2 * self.needed.load(Relaxed));
+        let repaid = cost.as_micros() as usize * REQUESTS_PER_MICROSECOND;
         self.needed
-            .store(MOST_REQUESTS.min(2 * self.needed.load(Relaxed)), Relaxed);
+            .store(repaid.clamp(doubled, MOST_REQUESTS), Relaxed);
     }
 }
 
@@ -207,7 +215,11 @@ fn negotiate(stripe: usize) {
     if owner == visitor.address() {
         return;
     } else if owner != SHARED {
-        return registry().revoke(stripe);
+        let start = Instant::now();
+        if registry().revoke(stripe) {
+            DEMAND[stripe].back_off(start.elapsed());
+        }
+        return Thread::current().cells.shun(stripe);
     }
     if bias.visits_to_request.get() == 0 {
         bias.visits_to_request.set(VISITS_PER_REQUEST);
@@ -282,13 +294,14 @@ impl Registry {
         }
     }
 
-    /// Makes a stripe shared.
-    pub(crate) fn revoke(&self, stripe: usize) {
-        if OWNERS[stripe].load(Relaxed) != SHARED {
+    /// Makes a stripe shared, and returns whether it was not.
+    pub(crate) fn revoke(&self, stripe: usize) -> bool {
+        let biased = OWNERS[stripe].load(Relaxed) != SHARED;
+        if biased {
             self.hand_over(stripe, CLOSED);
             OWNERS[stripe].store(SHARED, Release);
-            DEMAND[stripe].back_off();
         }
+        biased
     }
 
     /// Ends the visits of threads that a fork has left behind.

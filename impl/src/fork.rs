@@ -14,7 +14,7 @@ thread_local! {
 /// Takes the locks in the order that every thread does.
 pub(crate) extern "C" fn before() {
     let registry = bias::registry();
-    (0..STRIPES).for_each(|stripe| registry.revoke(stripe));
+    (0..STRIPES).for_each(|stripe| _ = registry.revoke(stripe));
     let guards = Box::new((registry, weak::lock_all(), heap::lock_all()));
     HELD.with(|held| held.set(Some(guards)));
 }

@@ -164,7 +164,7 @@ mod bias {
             raw::release(raw::retain(object));
             raw::is_biased(object)
         };
-        (1..1_000_000)
+        (1..100_000_000)
             .find(biased)
             .expect("the stripe is never biased")
     }
@@ -174,19 +174,14 @@ mod bias {
         alone(|| unsafe {
             let object = plain();
             let address = object.expose_provenance();
-            let mut efforts = [0; 2];
-            for effort in &mut efforts {
-                earn(object);
-                on_new_thread(|| _ = raw::retain(address as Id));
-                assert!(!raw::is_biased(object));
-                *effort = earn(object);
-            }
-            assert!(
-                efforts[1] > efforts[0] * 3 / 2 || efforts[0] > 100_000,
-                "{efforts:?}"
-            );
-            assert_eq!(raw::retain_count(object), 3);
-            (0..3).for_each(|_| raw::release(object));
+            // An owner's exit forgives the stripe whatever earlier tests did to it.
+            on_new_thread(|| earn(address as Id));
+            let first = earn(object);
+            on_new_thread(|| _ = raw::retain(address as Id));
+            assert!(!raw::is_biased(object));
+            assert!(earn(object) > first * 3 / 2);
+            assert_eq!(raw::retain_count(object), 2);
+            (0..2).for_each(|_| raw::release(object));
         });
     }
 

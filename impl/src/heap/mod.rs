@@ -21,9 +21,6 @@ shared_array! {
     static HEAPS: [Lock<Slabs>; 2] = Lock::new(Slabs::new());
 }
 
-/// How many of a shunned stripe's blocks may be freed before the thread next allocates.
-const SHED_BLOCKS: usize = 8;
-
 /// A size of block. Blocks and slabs are aligned to their size.
 pub(crate) trait Class {
     const HEAP: usize;
@@ -31,9 +28,9 @@ pub(crate) trait Class {
     const SLAB: usize;
     /// The most blocks that a thread keeps.
     const CACHED: usize = 2 * Self::SLAB / Self::BLOCK;
-    /// The most that it keeps once its cache has overflowed, until it next runs out. Each block
+    /// The most that it keeps once its cache has overflowed, until it next allocates. Each block
     /// may pin a slab, so a thread that is freeing a spike must end up with few.
-    const CACHED_AFTER_OVERFLOW: usize = Self::CACHED.div_ceil(64);
+    const RETURNED_AT_ONCE: usize = Self::CACHED.div_ceil(64);
     const LAYOUT: Layout = match Layout::from_size_align(Self::BLOCK, Self::BLOCK) {
         Ok(layout) => layout,
         Err(_) => panic!("a block's size is a power of two"),
@@ -66,10 +63,11 @@ pub(crate) struct Cache<C> {
     room: Cell<usize>,
     /// The untouched end of a slab. It is used up when it reaches a multiple of the slab size.
     fresh: Cell<*mut u8>,
-    /// A stripe that the next refill avoids.
+    /// Whether the cache only collects blocks to give back. Its blocks then come from slabs that
+    /// other threads may take, so allocating them would put two threads in one stripe.
+    returning: Cell<bool>,
+    /// A stripe that the next refill avoids, as a bit.
     shunned: Cell<usize>,
-    /// While this is not zero the stripe is shunned, and so many freed blocks skip the cache.
-    shedding: Cell<usize>,
     class: PhantomData<C>,
 }
 
@@ -81,6 +79,9 @@ impl<C: Class> Cache<C> {
 
     #[inline(always)]
     pub(crate) fn take(&self) -> Option<*mut u8> {
+        if self.returning.get() {
+            return None;
+        }
         let block = self.list.get();
         if !block.is_null() {
             // SAFETY: I6. The block is in this cache.
@@ -129,12 +130,13 @@ impl<C: Class> Cache<C> {
             return block;
         }
         Thread::current().start();
-        let shunned = (self.shedding.take() > 0).then(|| self.shunned.get());
+        self.give_back();
+        self.returning.set(false);
         let Stock {
             list,
             listed,
             fresh,
-        } = slabs::<C>().take::<C>(shunned);
+        } = slabs::<C>().take::<C>(self.shunned.take());
         self.list.set(list);
         self.room.set(C::CACHED - listed);
         self.fresh.set(fresh);
@@ -147,15 +149,15 @@ impl<C: Class> Cache<C> {
             return unsafe { std::alloc::dealloc(block, C::LAYOUT) };
         }
         Thread::current().start();
-        // SAFETY: I6. The caller gives the block up, and the cache gives up its list.
-        unsafe {
-            self.link(block);
-            slabs::<C>().give_list::<C>(self.list.replace(null_mut()));
-        }
-        self.shedding.update(|left| left.saturating_sub(1));
-        if self.shedding.get() == 0 {
-            self.room.set(C::CACHED_AFTER_OVERFLOW);
-        }
+        // SAFETY: I6. The caller gives the block up.
+        unsafe { self.link(block) };
+        self.start_returning();
+    }
+
+    fn start_returning(&self) {
+        self.give_back();
+        self.returning.set(true);
+        self.room.set(C::RETURNED_AT_ONCE);
     }
 
     /// Stops allocating from a stripe that another thread is using too. Otherwise two threads
@@ -168,35 +170,33 @@ impl<C: Class> Cache<C> {
             list
         };
         if !next.is_null() && stripe(next.cast()) == contested {
-            self.give_back();
-            self.shunned.set(contested);
-            self.shedding.set(SHED_BLOCKS);
+            self.start_returning();
+            self.shunned.set(1 << contested);
         }
     }
 
     pub(crate) fn exit(&self) {
-        if let Some(mut slabs) = self.give_back() {
-            slabs.forget_spikes::<C>();
+        let used = self.returning.take() || !self.fresh.get().is_null();
+        self.give_back();
+        if used {
+            slabs::<C>().forget_spikes::<C>();
         }
     }
 
-    /// Empties the cache. If that took the heap's lock, it is still held.
-    fn give_back(&self) -> Option<Guard<'static, Slabs>> {
+    fn give_back(&self) {
         let (list, fresh) = (
             self.list.replace(null_mut()),
             self.fresh.replace(null_mut()),
         );
         self.room.set(0);
-        if list.is_null() && fresh.is_null() {
-            return None;
+        if !list.is_null() || !fresh.addr().is_multiple_of(C::SLAB) {
+            let mut slabs = slabs::<C>();
+            // SAFETY: I6. The cache has given both up.
+            unsafe {
+                slabs.give_list::<C>(list);
+                slabs.give_fresh::<C>(fresh);
+            }
         }
-        let mut slabs = slabs::<C>();
-        // SAFETY: I6. The cache has given both up.
-        unsafe {
-            slabs.give_list::<C>(list);
-            slabs.give_fresh::<C>(fresh);
-        }
-        Some(slabs)
     }
 }
 

@@ -71,12 +71,13 @@ impl Slabs {
         }
     }
 
-    /// Takes every free block of one slab, so that threads seldom share a slab.
-    pub(super) fn take<C: Class>(&mut self, shunned: Option<usize>) -> Stock {
+    /// Takes every free block of one slab, so that threads seldom share a slab. `shunned` has a
+    /// bit for each stripe to avoid.
+    pub(super) fn take<C: Class>(&mut self, shunned: usize) -> Stock {
         let pick = |slabs: &[*mut Slab]| {
             slabs
                 .iter()
-                .rposition(|slab| Some(stripe(slab.cast())) != shunned)
+                .rposition(|slab| shunned & 1 << stripe(slab.cast()) == 0)
         };
         let (slab, list, listed, fresh) = if let Some(index) = pick(&self.partial) {
             let slab = self.remove_partial(index);

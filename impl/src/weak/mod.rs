@@ -203,11 +203,10 @@ pub(crate) unsafe fn load_retained(variable: &Variable) -> Id {
     if !is_object(id) {
         return id;
     }
-    // SAFETY: I1, and I9 stands in for the lock of I5.
+    // SAFETY: I1, I5 and I9. Only this thread can bias a stripe to itself, so a stripe that is its
+    // own now was so at the load, and the variable has not changed.
     unsafe {
-        if let Some(visit) = bias::visit_alone(id)
-            && variable.load(Relaxed) == id
-        {
+        if let Some(visit) = bias::visit_alone(id) {
             return retain(Object::from_id_unchecked(id), &visit);
         }
         apart(move || {
