@@ -12,7 +12,7 @@ use crate::execute::spell_out_cleanup;
 use crate::failure::{Failure, Symptom};
 use crate::feature::{Feature, Features};
 use crate::generate::Suite;
-use crate::program::{Op, Plan, Program};
+use crate::program::{Op, Plan, Program, Race};
 use crate::report::Finding;
 use crate::rule::Rule;
 use crate::script::Script;
@@ -28,6 +28,8 @@ const FINDINGS: usize = 3;
 /// How long shrinking may take, for one failure and for all. After that, scripts are left longer.
 const SHRINK_TIME: Duration = Duration::from_secs(12);
 const TOTAL_SHRINK_TIME: Duration = Duration::from_secs(35);
+/// How many rounds a saved race has.
+const REPLAYED_ROUNDS: u32 = 200_000;
 /// The least that a mask lets through is one case in this many.
 const STRONGEST_MASK: u64 = 1024;
 
@@ -294,7 +296,9 @@ impl Trial<'_> {
                 repeated(program, 64),
                 with_history(suspect),
             ],
-            _ => vec![script.clone(); 3],
+            // A race that was lost once by luck may take many more rounds to lose again.
+            Script::Race(race) => [1, 4, 16].map(|times| lengthened(race, times)).into(),
+            Script::Soak { .. } => vec![script.clone(); 3],
         };
         for script in attempts.into_iter().filter(|script| {
             script
@@ -333,7 +337,7 @@ impl Trial<'_> {
             return Err(error);
         }
         if let Script::Race(race) = &mut script {
-            race.rounds *= 50; // So that it fails again when it is replayed.
+            race.rounds = race.rounds.max(REPLAYED_ROUNDS); // So that it fails again when it is replayed.
         }
         if !matches!(failure.symptom, Symptom::Hang | Symptom::Leak) {
             return Ok(Some((script, failure)));
@@ -346,6 +350,13 @@ impl Trial<'_> {
         .run(&script, &failure)?;
         Ok(confirmed.map(|failure| (script, failure)))
     }
+}
+
+fn lengthened(race: &Race, times: u32) -> Script {
+    Script::Race(Race {
+        rounds: race.rounds * times,
+        ..race.clone()
+    })
 }
 
 /// A fault may need an address to be reused, or a table to have grown.

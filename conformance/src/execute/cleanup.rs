@@ -2,7 +2,7 @@
 
 use super::Machine;
 use crate::port::Port;
-use crate::program::{Array, Op, Plan, Program, Sort, Var, Verb, WeakVerb};
+use crate::program::{Array, Op, Operand, Plan, Program, Sort, Var, Verb, WeakVerb};
 use crate::trace::{Observer, Slot};
 
 impl<P: Port, O: Observer> Machine<'_, P, O> {
@@ -42,7 +42,10 @@ impl<P: Port, O: Observer> Machine<'_, P, O> {
                 if self.options.probe {
                     self.apply_weak(WeakVerb::Load, slot);
                 }
-                self.destroy(slot);
+                // A needless destroy, like a load, can repair a leak.
+                if self.options.probe || !self.is_cleared(slot) {
+                    self.destroy(slot);
+                }
             }
         }
     }
@@ -52,6 +55,22 @@ impl<P: Port, O: Observer> Machine<'_, P, O> {
 ///
 /// A failure is easier to read when the line that causes it is in the script.
 pub fn spell_out_cleanup(program: &Program) -> Program {
+    let load = |var| Op::UseWeak(WeakVerb::Load, var);
+    let destroy = |var| Op::UseWeak(WeakVerb::Destroy, var);
+    with_cleanup(program, &[&load, &destroy])
+}
+
+/// The same, but weak variables end with a store of null, which must do all that a destroy does.
+pub(crate) fn clear_weak_variables_last(program: &Program) -> Program {
+    let clear = |to| Op::Weak {
+        to,
+        from: Operand::Nil,
+        or_nil: false,
+    };
+    with_cleanup(program, &[&clear])
+}
+
+fn with_cleanup(program: &Program, weak_steps: &[&dyn Fn(Var) -> Op]) -> Program {
     let plan = Plan::new(program);
     let each = |sort: Sort, op: &dyn Fn(Var) -> Op| -> Vec<Op> {
         let statement = |array: &Array| match array.length {
@@ -79,8 +98,10 @@ pub fn spell_out_cleanup(program: &Program) -> Program {
         each(Sort::Thread, &Op::Exit),
         pops,
         releases,
-        each(Sort::Weak, &|var| Op::UseWeak(WeakVerb::Load, var)),
-        each(Sort::Weak, &|var| Op::UseWeak(WeakVerb::Destroy, var)),
+        weak_steps
+            .iter()
+            .flat_map(|step| each(Sort::Weak, step))
+            .collect(),
     ];
     let mut program = program.clone();
     program.ops.extend(parts.into_iter().flatten());

@@ -21,6 +21,7 @@ mod pools;
 mod threads;
 mod weak;
 
+pub(crate) use cleanup::clear_weak_variables_last;
 pub use cleanup::spell_out_cleanup;
 pub use expect::Miss;
 pub(crate) use threads::{OsThreads, Threads};

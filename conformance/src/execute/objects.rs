@@ -73,7 +73,8 @@ impl<'a, P: Port, O: Observer> Machine<'a, P, O> {
     }
 
     pub(super) fn assign(&self, to: Place, how: Gain, value: Ref, scope: &Scope) {
-        if to != Place::Local && scope.is_dying(value) {
+        // A block's dispose helper has no `self`, so compiled code never retains a dying block.
+        if scope.is_dying(value) && (to != Place::Local || self.kind(value) == Kind::Block) {
             return self.skip();
         }
         let Ref { id, object } = value;

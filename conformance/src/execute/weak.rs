@@ -43,6 +43,11 @@ impl<P: Port, O: Observer> Machine<'_, P, O> {
         variable.registered.get()
     }
 
+    /// Whether null was the last thing stored, which the specification equates with a destroy.
+    pub(super) fn is_cleared(&self, slot: Slot) -> bool {
+        self.weak[slot as usize].last.get().is_nil()
+    }
+
     pub(super) fn store_weak(&self, slot: Slot, value: Ref, or_nil: bool) {
         let variable = &self.weak[slot as usize];
         let (Ref { id, object }, bits) = (value, variable.bits.as_ptr());

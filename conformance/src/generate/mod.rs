@@ -9,6 +9,7 @@ mod dice;
 mod statements;
 
 use crate::checker::usable_features;
+use crate::execute::clear_weak_variables_last;
 use crate::feature::{Feature, Features};
 use crate::port::{Kind, Port};
 use crate::program::{Move, Plan, Program, Race};
@@ -102,6 +103,10 @@ impl Generator {
                 let length = dice.pick(&[2, 4, 6, 8, 12, 24]);
                 let program =
                     one_thread.program(words.take(2 + length), &[(0, 600), (12, 300), (1100, 100)]);
+                let program = match dice.one_in(4) {
+                    true => clear_weak_variables_last(&program),
+                    false => program,
+                };
                 // Enough short repeats to outgrow a page that is leaked a word at a time.
                 let repeats = if Plan::new(&program).steps <= 6 {
                     600
