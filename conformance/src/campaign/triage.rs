@@ -300,11 +300,7 @@ impl Trial<'_> {
             Script::Race(race) => [1, 4, 16].map(|times| lengthened(race, times)).into(),
             Script::Soak { .. } => vec![script.clone(); 3],
         };
-        for script in attempts.into_iter().filter(|script| {
-            script
-                .program()
-                .is_none_or(|one| Plan::new(one).excess().is_none())
-        }) {
+        for script in attempts.into_iter().filter(is_within_limits) {
             // Memory that is corrupt can show it differently each time.
             let failure = self.worker.check(&script, self.strictness, self.patience)?;
             let alike = |again: &Failure| {
@@ -327,6 +323,7 @@ impl Trial<'_> {
         time: Duration,
     ) -> Result<Option<(Script, Failure)>, Error> {
         let (began, mut lost) = (Instant::now(), None);
+        let unshrunk = script.clone();
         let (mut script, failure) = shrink(script, failure, features, |candidate| {
             let going = lost.is_none() && began.elapsed() < time;
             let verdict =
@@ -342,14 +339,30 @@ impl Trial<'_> {
         if !matches!(failure.symptom, Symptom::Hang | Symptom::Leak) {
             return Ok(Some((script, failure)));
         }
-        let confirmed = Trial {
+        let mut thorough = Trial {
             patience: Patience::Thorough,
             worker: self.worker,
             ..*self
+        };
+        // A deadlock may depend on addresses, so one clean run does not acquit the port.
+        let mut candidates = vec![script.clone()];
+        if let Script::Program(program) = &script {
+            let longer = [repeated(program, 8), unshrunk];
+            candidates.extend(longer.into_iter().filter(is_within_limits));
         }
-        .run(&script, &failure)?;
-        Ok(confirmed.map(|failure| (script, failure)))
+        for script in candidates {
+            if let Some(failure) = thorough.run(&script, &failure)? {
+                return Ok(Some((script, failure)));
+            }
+        }
+        Ok(None)
     }
+}
+
+fn is_within_limits(script: &Script) -> bool {
+    script
+        .program()
+        .is_none_or(|program| Plan::new(program).excess().is_none())
 }
 
 fn lengthened(race: &Race, times: u32) -> Script {

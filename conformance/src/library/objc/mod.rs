@@ -14,6 +14,7 @@ use crate::feature::{Feature, Features};
 use crate::port::{self, Id, Kind, Life};
 use api::{Api, Class, Method, Methods, Selector};
 use std::ffi::c_int;
+use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -25,6 +26,10 @@ const SMALL_OBJECT_BITS: u32 = if usize::BITS == 64 { 3 } else { 1 };
 
 /// `OBJC_ASSOCIATION_RETAIN_NONATOMIC`.
 const RETAIN_POLICY: usize = 1;
+
+/// How many objects are associated at once. That is more than a runtime keeps inline, and enough
+/// that one of them is likely to share a striped lock with its owner, whatever the addresses.
+const ASSOCIATIONS: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Family {
@@ -202,9 +207,7 @@ impl Runtime {
 
     fn new_tagged(&self, payload: usize) -> Id {
         match present(self.tagging) {
-            Tagging::SmallObject => {
-                std::ptr::without_provenance_mut(payload << SMALL_OBJECT_BITS | 1)
-            }
+            Tagging::SmallObject => ptr::without_provenance_mut(payload << SMALL_OBJECT_BITS | 1),
             // SAFETY: L1. ObjFW keeps four bits for itself.
             Tagging::ClassIndex(index) => unsafe {
                 present(self.api.create_tagged)(index, payload & (usize::MAX >> 4))
@@ -224,15 +227,19 @@ impl Runtime {
     ///
     /// The object is valid, and came from [`Self::new_object`] with this kind.
     pub unsafe fn associate(&self, object: Id, kind: Kind) {
-        static KEY: u8 = 0;
+        static KEYS: [u8; ASSOCIATIONS] = [0; _];
         // An object can carry associations only if its dealloc can have the runtime remove them.
         let destructible = kind == Kind::OwnCount && self.api.destruct_instance.is_some();
         if kind == Kind::Plain || destructible {
-            let (key, value) = ((&raw const KEY).cast(), self.new_plain(None));
-            // SAFETY: L1, and both objects are valid. The association takes over the value.
-            unsafe {
-                present(self.api.set_associated)(object, key, value, RETAIN_POLICY);
-                (self.api.release)(value);
+            let values = KEYS
+                .each_ref()
+                .map(|key| (ptr::from_ref(key), self.new_plain(None)));
+            for (key, value) in values {
+                // SAFETY: L1, and both objects are valid. The association takes over the value.
+                unsafe {
+                    present(self.api.set_associated)(object, key.cast(), value, RETAIN_POLICY);
+                    (self.api.release)(value);
+                }
             }
         }
     }
@@ -305,6 +312,6 @@ unsafe extern "C" fn if_alive(object: Id) -> Id {
     if object.is_null() || unsafe { runtime.api.send(object, runtime.is_alive_selector) } {
         object
     } else {
-        std::ptr::null_mut()
+        ptr::null_mut()
     }
 }

@@ -9,8 +9,9 @@ use std::mem::offset_of;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
-/// Wider than the header that either runtime puts before its own objects.
-type Canaries = [AtomicUsize; 4];
+/// Wider than the header that either runtime puts before its own objects. With this width, the
+/// allocation's size is no power of two, so neighbours fall on different stripes of a table.
+type Canaries = [AtomicUsize; 5];
 
 const PATTERN: usize = usize::MAX / 0xff * 0x5a;
 const ALLOCATED: usize = usize::MAX / 0xff * 0xa1;
