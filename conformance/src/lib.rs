@@ -10,6 +10,7 @@
 //! To run single scripts in this process, use a [`Checker`].
 
 pub mod bench;
+pub mod c;
 pub mod campaign;
 pub mod checker;
 mod difference;

@@ -67,7 +67,7 @@ pub struct Args {
     outputs: super::outputs::Outputs,
 }
 
-fn feature(name: &str) -> Result<Feature, String> {
+pub fn feature(name: &str) -> Result<Feature, String> {
     name.trim().parse().map_err(|_| {
         let all: Vec<_> = arcspec::feature::Features::all()
             .iter()

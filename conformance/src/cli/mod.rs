@@ -1,6 +1,7 @@
 //! The `arcspec` command.
 
 mod check;
+mod export;
 mod outputs;
 mod rules;
 mod run;
@@ -34,6 +35,7 @@ enum Command {
     Check(check::Args),
     Run(run::Args),
     Rules(rules::Args),
+    Export(export::Args),
     Bench(arcspec::bench::Args),
     /// Serves a port to another arcspec process.
     #[command(hide = true)]
@@ -46,6 +48,7 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::main(&args),
         Command::Run(args) => run::main(&args),
         Command::Rules(args) => rules::main(&args).map(|()| true),
+        Command::Export(args) => export::main(&args).map(|()| true),
         Command::Bench(args) => arcspec::bench::main(args).map(|()| true),
         Command::Worker(args) => target::serve(&args).map(|()| true),
     };

@@ -52,6 +52,8 @@ impl Outputs {
                         &folder.join(format!("{name}.arc")),
                         finding.script.to_string(),
                     )?;
+                    let reproducer = arcspec::c::reproducer(finding, report);
+                    write(&folder.join(format!("{name}.c")), reproducer)?;
                 }
             }
         }
@@ -59,10 +61,10 @@ impl Outputs {
     }
 }
 
-fn create_folder(path: &Path) -> Result<()> {
+pub fn create_folder(path: &Path) -> Result<()> {
     fs::create_dir_all(path).with_context(|| format!("cannot make the folder {}", path.display()))
 }
 
-fn write(path: &Path, contents: String) -> Result<()> {
+pub fn write(path: &Path, contents: String) -> Result<()> {
     fs::write(path, contents).with_context(|| format!("cannot write {}", path.display()))
 }
