@@ -296,9 +296,13 @@ impl Trial<'_> {
                 repeated(program, 64),
                 with_history(suspect),
             ],
+            // A plain program is the better script, if it fails too.
+            Script::Soak { program, .. } => vec![Script::Program(program.clone()), repeated(program, 64), script.clone()],
             // A race that was lost once by luck may take many more rounds to lose again.
-            Script::Race(race) => [1, 4, 16].map(|times| lengthened(race, times)).into(),
-            Script::Soak { .. } => vec![script.clone(); 3],
+            Script::Race(race) => {
+                let longer = [1, 4, 16].map(|times| lengthened(race, times));
+                [Script::Program(race.in_series())].into_iter().chain(longer).collect()
+            }
         };
         for script in attempts.into_iter().filter(is_within_limits) {
             // Memory that is corrupt can show it differently each time.

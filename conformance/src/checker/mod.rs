@@ -9,7 +9,7 @@ mod watch;
 
 pub use soak::heap_is_measurable;
 
-use crate::execute::{Options, OsThreads, Outcome, Stage};
+use crate::execute::{Miss, Options, OsThreads, Outcome, Stage};
 use crate::failure::{Failure, Symptom};
 use crate::feature::{Feature, Features};
 use crate::port::{Id, ModelPort, Port};

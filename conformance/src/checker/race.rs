@@ -23,8 +23,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 use std::sync::{Barrier, OnceLock};
 
-/// The rounds that one pair of threads plays.
-const HEAT: usize = 2048;
 /// How long a side waits for the other at the start of a round, in spins.
 const WAIT: u32 = 4096;
 
@@ -83,14 +81,16 @@ impl<P: Port + Sync> Checker<'_, P> {
             Patience::Thorough => 10,
         };
         let mut overlapped = 0;
-        for _ in 0..wanted.div_ceil(HEAT) * tries {
+        for _ in 0..wanted.div_ceil(Race::HEAT) * tries {
             let heat = Heat {
                 port: self.port,
                 progress,
                 sides: &sides,
                 uses_weak,
                 first_life: Life::reserve(),
-                rounds: std::iter::repeat_with(Round::default).take(HEAT).collect(),
+                rounds: std::iter::repeat_with(Round::default)
+                    .take(Race::HEAT)
+                    .collect(),
                 reached: Default::default(),
                 racing: false.into(),
                 fault: OnceLock::new(),
@@ -163,7 +163,7 @@ impl<P: Port + Sync> Heat<'_, P> {
         self.racing.store(false, Relaxed);
         self.each_round(|number, round| self.settle(number, round));
         let moves = self.sides.iter().map(Vec::len).sum::<usize>();
-        self.progress.calls.add((moves * HEAT) as u64);
+        self.progress.calls.add((moves * Race::HEAT) as u64);
         overlapped
     }
 

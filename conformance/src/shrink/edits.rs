@@ -1,178 +1,20 @@
-//! The one shrinker behind the command, proptest, quickcheck and libFuzzer.
-//!
-//! Every edit makes a script strictly simpler: fewer statements; or else fewer names, indices or
-//! repetitions, or a plainer call. So shrinking ends. Edits are tried in turn, and after one is
-//! kept the next try goes on from the same place, until a whole lap keeps none.
+//! The changes that the shrinker tries.
 
-use crate::execute::spell_out_cleanup;
-use crate::failure::Failure;
-use crate::feature::Features;
+use super::SHORT;
 use crate::port::Kind;
 use crate::program::{
-    Context, Gain, Index, Op, Operand, Plan, Program, Race, Sort, Transfer, Var, Verb, WeakVerb,
+    Gain, Index, Op, Operand, Place, Plan, Program, Race, Sort, Transfer, Var, Verb, WeakVerb,
     walk, walk_mut,
 };
 use crate::script::Script;
 
-/// Edits that take time in proportion to the square of a program's length wait until it is this short.
-const SHORT: usize = 32;
-
-/// Shrinks a script that has this failure, on a port with these features.
-/// `test` runs a candidate, and gives how it fails.
-///
-/// If the failure shows only in the clean-up, the lines that cause it are added to the script.
-pub fn shrink(
-    script: Script,
-    failure: Failure,
-    features: Features,
-    mut test: impl FnMut(&Script) -> Option<Failure>,
-) -> (Script, Failure) {
-    let (script, failure) = minimise(Shrinker::new(script, features), failure, &mut test);
-    if let Script::Program(program) = &script
-        && failure.position.in_cleanup
-    {
-        let mut explicit =
-            |script: &Script| test(script).filter(|failure| !failure.position.in_cleanup);
-        let spelled = Script::Program(spell_out_cleanup(program));
-        if is_sensible(&spelled)
-            && let Some(again) = explicit(&spelled).filter(|again| again.resembles(&failure))
-        {
-            return minimise(Shrinker::new(spelled, features), again, &mut explicit);
-        }
-    }
-    (script, failure)
-}
-
-fn minimise(
-    mut shrinker: Shrinker,
-    mut failure: Failure,
-    test: &mut dyn FnMut(&Script) -> Option<Failure>,
-) -> (Script, Failure) {
-    let mut still_fails = |candidate: &Script| {
-        let again = test(candidate).filter(|again| again.resembles(&failure));
-        again.map(|again| failure = again).is_some()
-    };
-    while let Some(candidate) = shrinker.propose() {
-        if still_fails(&candidate) {
-            shrinker.keep(candidate);
-        }
-    }
-    // Sharing names helps to lose statements, but a reader wants a name for each thing.
-    let mut script = shrinker.best;
-    for at in 1..SHORT {
-        if let Some(candidate) = with_fresh_name(&script, at).filter(&mut still_fails) {
-            script = candidate;
-        }
-    }
-    (script, failure)
-}
-
-/// If statement number `at` gives a name to a second object or pool, `script` with a new name from
-/// there on.
-fn with_fresh_name(script: &Script, at: usize) -> Option<Script> {
-    let mut script = script.clone();
-    let (Script::Program(program) | Script::Soak { program, .. }) = &mut script else {
-        return None;
-    };
-    let mut ops = Vec::new();
-    walk(&program.ops, &mut |op| ops.push(op));
-    let (sort, Var { name, .. }) = ops
-        .get(at)
-        .filter(|op| matches!(op, Op::New { .. } | Op::Push(_)))?
-        .target()?;
-    ops[..at]
-        .iter()
-        .filter_map(|op| op.target())
-        .find(|&(other, var)| (other, var.name) == (sort, name))?;
-    let names = Plan::new(program)
-        .arrays
-        .into_iter()
-        .map(|array| array.name);
-    let fresh = names
-        .max()?
-        .checked_add(1)
-        .filter(|_| program.names.is_empty())?;
-    let mut numbers = 0..;
-    walk_mut(&mut program.ops, &mut |op| {
-        if numbers.next() >= Some(at) {
-            op.vars_mut(|other, var| {
-                if (other, var.name) == (sort, name) {
-                    var.name = fresh
-                }
-            });
-        }
-    });
-    Some(script)
-}
-
-/// Proposes ever simpler scripts.
-#[derive(Clone, Debug)]
-pub struct Shrinker {
-    best: Script,
-    features: Features,
-    edits: Vec<Edit>,
-    next: usize,
-    /// How many edits have been tried since one was kept.
-    tried: usize,
-}
-
-impl Shrinker {
-    /// Starts from a script that fails. No proposal needs more than `features`.
-    pub fn new(script: Script, features: Features) -> Self {
-        Self {
-            edits: edits(&script),
-            features,
-            best: script,
-            next: 0,
-            tried: 0,
-        }
-    }
-
-    /// The simplest script that is known to fail.
-    pub fn best(&self) -> &Script {
-        &self.best
-    }
-
-    /// The next script to try, or `None` when no edit is left.
-    pub fn propose(&mut self) -> Option<Script> {
-        while self.tried < self.edits.len() {
-            self.next %= self.edits.len();
-            let candidate = apply(&self.edits[self.next], self.best.clone());
-            self.next += 1;
-            self.tried += 1;
-            if candidate != self.best
-                && is_sensible(&candidate)
-                && self.features.is_superset(candidate.features())
-            {
-                return Some(candidate);
-            }
-        }
-        None
-    }
-
-    /// Says that the last proposal fails too.
-    pub fn keep(&mut self, candidate: Script) {
-        let rank = self.edits[self.next - 1].rank();
-        self.edits = edits(&candidate);
-        self.next = self
-            .edits
-            .iter()
-            .position(|edit| edit.rank() >= rank)
-            .unwrap_or(0);
-        self.best = candidate;
-        self.tried = 0;
-    }
-}
-
-fn is_sensible(script: &Script) -> bool {
-    script.program().is_none_or(|program| {
-        Context::default().allows(&program.ops) && Plan::new(program).excess().is_none()
-    })
-}
+/// Pairs of edits are many, so they wait until a program is this short and this quick.
+const PAIRED_LENGTH: usize = 14;
+const PAIRED_STEPS: u64 = 2500;
 
 /// Statements are numbered in the order that [`walk`] visits them.
 #[derive(Clone, Debug)]
-enum Edit {
+pub(super) enum Edit {
     /// Deletes a statement and those after it in its block, up to this many in all.
     Delete { at: usize, count: usize },
     /// Replaces a statement, but keeps its block.
@@ -185,6 +27,14 @@ enum Edit {
     Flatten { sort: Sort, name: u16 },
     /// Deletes a statement, and makes up for it with more repetitions of another.
     Absorb { at: usize, repeat: usize, more: u32 },
+    /// Deletes a copy from one strong variable to another, and uses one name for both.
+    Alias { at: usize, from: u16, into: u16 },
+    /// Makes one repeat of a repeat that holds only another.
+    Fuse { at: usize },
+    /// Swaps a statement with the next. That is no simpler, so it is only ever the first of a pair.
+    Swap { at: usize },
+    /// Makes an edit, and then deletes a statement that the edit may have made needless.
+    Pair { first: Box<Edit>, at: usize },
     /// Deletes a move of a race.
     DeleteMove { side: usize, at: usize },
     /// Makes a race's objects plain.
@@ -193,18 +43,22 @@ enum Edit {
 
 impl Edit {
     /// The order of trying: large deletions first.
-    fn rank(&self) -> (u8, usize, usize) {
+    pub fn rank(&self) -> (u8, usize, usize) {
         match *self {
             Self::Delete { at, count } => (0, usize::MAX - count, at),
             Self::Replace { at, .. } => (1, at, 0),
-            Self::Unwrap { at } => (2, at, 0),
+            Self::Unwrap { at }
+            | Self::Fuse { at }
+            | Self::Alias { at, .. }
+            | Self::Swap { at } => (2, at, 0),
+            Self::Pair { .. } => (5, 0, 0),
             Self::Flatten { .. } | Self::Merge { .. } => (3, 0, 0),
             Self::Absorb { .. } | Self::DeleteMove { .. } | Self::PlainRace => (4, 0, 0),
         }
     }
 }
 
-fn edits(script: &Script) -> Vec<Edit> {
+pub(super) fn edits(script: &Script) -> Vec<Edit> {
     let mut edits = match script {
         Script::Program(program) | Script::Soak { program, .. } => program_edits(program),
         Script::Race(Race { sides, .. }) => {
@@ -223,7 +77,7 @@ fn program_edits(program: &Program) -> Vec<Edit> {
     deletions(&program.ops, &mut 0, &mut edits);
     let mut ops = Vec::new();
     walk(&program.ops, &mut |op| ops.push(op));
-    let arrays = Plan::new(program).arrays;
+    let Plan { arrays, steps, .. } = Plan::new(program);
     let objects = arrays
         .iter()
         .filter(|array| array.sort == Sort::Strong && ops.len() <= SHORT);
@@ -237,6 +91,23 @@ fn program_edits(program: &Program) -> Vec<Edit> {
         if !op.body().is_empty() {
             edits.push(Edit::Unwrap { at });
         }
+        match op {
+            Op::Repeat { body, .. } if matches!(body[..], [Op::Repeat { .. }]) => {
+                edits.push(Edit::Fuse { at })
+            }
+            Op::Assign {
+                to: Place::Var(to),
+                from: Operand::Place(Place::Var(from)),
+                ..
+            } => {
+                edits.push(Edit::Alias {
+                    at,
+                    from: to.name,
+                    into: from.name,
+                });
+            }
+            _ => {}
+        }
     }
     for (position, array) in arrays.iter().enumerate() {
         let (sort, name) = (array.sort, array.name);
@@ -249,6 +120,27 @@ fn program_edits(program: &Program) -> Vec<Edit> {
             from: name,
             into: other.name,
         }));
+    }
+    if ops.len() <= PAIRED_LENGTH && steps <= PAIRED_STEPS {
+        let single = |edit: &&Edit| {
+            !matches!(
+                edit,
+                Edit::Delete { count: 2.., .. }
+                    | Edit::Flatten { .. }
+                    | Edit::Replace {
+                        with: Op::Repeat { .. },
+                        ..
+                    }
+            )
+        };
+        let swaps = (0..ops.len()).map(|at| Edit::Swap { at });
+        let firsts: Vec<_> = edits.iter().filter(single).cloned().chain(swaps).collect();
+        for first in firsts {
+            edits.extend((0..ops.len()).map(|at| Edit::Pair {
+                first: Box::new(first.clone()),
+                at,
+            }));
+        }
     }
     for (repeat, op) in ops.iter().enumerate() {
         if ops.len() <= SHORT && matches!(op, Op::Repeat { .. }) {
@@ -301,11 +193,14 @@ fn simpler(op: &Op, objects: &[Operand]) -> Vec<Op> {
             .chain(counts)
             .collect()
         }
-        Op::New { to, .. } => vec![Op::New {
-            to,
-            kind: Kind::Plain,
-            body: body(),
-        }],
+        Op::New { to, .. } => vec![
+            Op::Use(Verb::Release, to.into()),
+            Op::New {
+                to,
+                kind: Kind::Plain,
+                body: body(),
+            },
+        ],
         Op::Assign { to, how, from } => {
             let mut plainer = vec![Op::Use(Verb::Release, Operand::Place(to))];
             plainer.extend((how != Gain::Retain).then_some(Op::Assign {
@@ -388,7 +283,7 @@ fn with_operand(op: &Op, operand: Operand) -> Op {
     op
 }
 
-fn apply(edit: &Edit, mut script: Script) -> Script {
+pub(super) fn apply(edit: &Edit, mut script: Script) -> Script {
     match (&mut script, edit) {
         (Script::Race(race), &Edit::DeleteMove { side, at }) => _ = race.sides[side].remove(at),
         (Script::Race(race), _) => race.kind = Kind::Plain,
@@ -431,6 +326,35 @@ fn edit_program(edit: &Edit, ops: &mut Vec<Op>) {
             });
             change(ops, at, |block, index| _ = block.remove(index));
         }
+        Edit::Alias { at, from, into } => {
+            each_var(Sort::Strong, from, &|var| var.name = into);
+            edit_program(&Edit::Delete { at, count: 1 }, ops);
+        }
+        Edit::Fuse { at } => change(ops, at, |block, index| {
+            if let Op::Repeat {
+                times: outer, body, ..
+            } = &mut block[index]
+                && let Some(Op::Repeat {
+                    times,
+                    stride,
+                    body,
+                }) = body.pop()
+            {
+                block[index] = Op::Repeat {
+                    times: times.saturating_mul(*outer),
+                    stride,
+                    body,
+                };
+            }
+        }),
+        Edit::Swap { at } => change(ops, at, |block, index| {
+            let next = (index + 1).min(block.len() - 1);
+            block.swap(index, next);
+        }),
+        Edit::Pair { ref first, at } => {
+            edit_program(first, ops);
+            edit_program(&Edit::Delete { at, count: 1 }, ops);
+        }
         Edit::DeleteMove { .. } | Edit::PlainRace => {}
     }
 }
@@ -455,10 +379,11 @@ fn unwrap(block: &mut Vec<Op>, index: usize) {
     block.splice(index..=index, body);
 }
 
-/// Calls `change` with the block that holds statement number `at`, and its index there.
+/// Calls `change` with the block that holds statement number `at`, and its index there, if there is
+/// such a statement.
 fn change(ops: &mut Vec<Op>, mut at: usize, change: impl FnOnce(&mut Vec<Op>, usize)) {
     let (mut block, mut index) = (ops, 0);
-    while at > 0 {
+    while at > 0 && index < block.len() {
         let mut inside = 0;
         walk(block[index].body(), &mut |_| inside += 1);
         at -= 1;
@@ -471,5 +396,7 @@ fn change(ops: &mut Vec<Op>, mut at: usize, change: impl FnOnce(&mut Vec<Op>, us
             (at, index) = (at - inside, index + 1);
         }
     }
-    change(block, index);
+    if index < block.len() {
+        change(block, index);
+    }
 }

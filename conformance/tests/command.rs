@@ -1,0 +1,412 @@
+//! `arcspec check`, `run` and `rules`, as a user runs them.
+
+mod common;
+
+use arcspec::Rule;
+use common::{PACKAGE, Ran, arcspec, compile, libarcrt, run, test_port};
+use rstest::rstest;
+use serde_json::Value;
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+use tempfile::TempDir;
+
+/// A short check of the test port, with these variants.
+fn check(variants: &str) -> Command {
+    let mut command = arcspec();
+    command
+        .env("ARC_TEST_VARIANT", variants)
+        .arg("check")
+        .arg(test_port());
+    command.args(["--seed", "1", "--cases", "1500"]);
+    command
+}
+
+fn replay(variants: &str, script: &Path) -> Command {
+    let mut command = arcspec();
+    command
+        .env("ARC_TEST_VARIANT", variants)
+        .arg("run")
+        .arg(script)
+        .arg("--port")
+        .arg(test_port());
+    command
+}
+
+fn report(command: &mut Command) -> (Ran, Value) {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("report.json");
+    let ran = run(command.arg("--json").arg(&path));
+    let mut json: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+    (ran, json["reports"][0].take())
+}
+
+/// The ids of the rules that have this verdict.
+fn rules<'a>(report: &'a Value, verdict: &str) -> Vec<&'a str> {
+    let results = report["rules"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|result| result["verdict"] == verdict);
+    results
+        .map(|result| result["rule"].as_str().unwrap())
+        .collect()
+}
+
+fn file(folder: &TempDir, name: &str, text: &str) -> std::path::PathBuf {
+    let path = folder.path().join(name);
+    fs::write(&path, text).unwrap();
+    path
+}
+
+#[test]
+fn the_built_in_runtime_conforms_and_the_seed_comes_first() {
+    let ran = run(arcspec().args(["check", "--seed", "7", "--cases", "3000"])).succeeds();
+    assert!(ran.stdout.starts_with("seed 7\n"), "{}", ran.stdout);
+    ran.says("strictly")
+        .says(" programs and ")
+        .says("conforms: ");
+}
+
+#[rstest]
+#[case::as_it_ships("NO")]
+#[case::with_a_page_for_each_pool("YES")]
+fn the_c_library_conforms_strictly(#[case] page_for_each_pool: &str) {
+    let mut command = arcspec();
+    command
+        .env("OBJC_DEBUG_POOL_ALLOCATION", page_for_each_pool)
+        .arg("check")
+        .arg(libarcrt());
+    let (ran, report) = report(command.args(["--strict", "--seed", "2", "--cases", "3000"]));
+    ran.succeeds();
+    let passed = rules(&report, "passed");
+    // These need a kind of object that it lacks, a wrapper, a second processor and glibc.
+    let excused =
+        Rule::CountOwn | Rule::SafetyMemory | Rule::CountRace | Rule::WeakRace | Rule::SafetyLeak;
+    for rule in Rule::checked() - excused {
+        assert!(passed.contains(&rule.id()), "{rule} was not exercised");
+    }
+}
+
+#[test]
+fn the_example_port_conforms() {
+    let port = compile(
+        "example-port",
+        &[format!("{PACKAGE}/ports/example.c").into()],
+    );
+    run(arcspec()
+        .arg("check")
+        .arg(port)
+        .args(["--seed", "1", "--cases", "1500"]))
+    .succeeds()
+    .says("no objc_unsafeClaimAutoreleasedReturnValue");
+}
+
+#[rstest]
+#[case("page_edge_drops_entry", "pool.drain")]
+#[case("fifth_referrer_dropped", "")]
+#[case("store_dying_aborts", "safety.crash")]
+#[case("full_stack_exits", "safety.crash")]
+#[case("load_dying_keeps_lock", "safety.hang")]
+#[case("leak_weak_records", "safety.leak")]
+fn a_saved_script_is_short_and_replays(#[case] fault: &str, #[case] rule: &str) {
+    let out = TempDir::new().unwrap();
+    run(check(fault).arg("--fail-fast").arg("--out").arg(out.path()))
+        .exits(1)
+        .says(&format!("failing: {rule}"));
+    let saved = fs::read_dir(&out).unwrap().map(|file| file.unwrap().path());
+    let script = saved
+        .into_iter()
+        .find(|path| path.to_string_lossy().ends_with("-1.arc"))
+        .unwrap();
+    assert!(
+        script
+            .file_name()
+            .unwrap()
+            .to_string_lossy()
+            .starts_with(rule)
+    );
+    assert!(fs::read_to_string(&script).unwrap().lines().count() <= 8);
+    run(&mut replay(fault, &script))
+        .exits(1)
+        .says(&format!("FAILED: {rule}"));
+    run(&mut replay("", &script)).succeeds();
+}
+
+#[test]
+fn one_broken_rule_does_not_hide_the_others_and_each_is_reported_once() {
+    let (ran, report) = report(&mut check(
+        "release_null_crashes,dealloc_reentered,store_dying_returns_it,return_outlives_pop",
+    ));
+    ran.exits(1);
+    assert_eq!(
+        rules(&report, "failed"),
+        [
+            "count.dying-self",
+            "return.pool",
+            "weak.store-dying",
+            "safety.crash"
+        ]
+    );
+    let findings = report["findings"].as_array().unwrap();
+    assert!(
+        findings
+            .iter()
+            .filter(|finding| finding["symptom"] != "difference")
+            .count()
+            <= 6,
+        "{findings:#?}"
+    );
+}
+
+#[test]
+fn a_difference_is_described_and_fails_only_a_strict_check() {
+    run(&mut check("oldest_first"))
+        .succeeds()
+        .says("differs: pool.order")
+        .says("drains oldest first");
+    run(check("oldest_first").arg("--strict"))
+        .exits(1)
+        .says("FAILED: pool.order");
+}
+
+#[rstest]
+#[case("no_pool_aborts", "pool.missing")]
+#[case("over_release_aborts", "count.unbalanced-self")]
+#[case("exit_leaks_pools", "pool.thread-exit")]
+#[case("hand_off_never", "return.hand-off")]
+#[case("hand_off_never", "return.unsafe-hand-off")]
+#[case("move_keeps_source", "weak.move-source")]
+#[case("opaque_weak", "weak.bits")]
+
+fn a_legal_port_breaks_only_reference_rules_when_held_strictly(
+    #[case] variant: &str,
+    #[case] rule: &str,
+) {
+    let (_, report) = report(check(variant).args(["--strict", "--without", "races,soaks,bulk"]));
+    let failed = rules(&report, "failed");
+    assert!(failed.contains(&rule), "{failed:?}");
+    assert!(
+        failed
+            .iter()
+            .all(|id| Rule::matching(id).iter().all(|rule| !rule.is_binding())),
+        "{failed:?}"
+    );
+}
+
+#[test]
+fn known_failures_are_excused_and_an_unexpected_pass_fails() {
+    let folder = TempDir::new().unwrap();
+    let known = file(&folder, "known.txt", "weak.store-dying  # not yet fixed\n");
+    run(check("store_dying_returns_it")
+        .arg("--known-failures")
+        .arg(&known))
+    .succeeds()
+    .says("1 known failure");
+    run(check("").arg("--known-failures").arg(&known))
+        .exits(1)
+        .says("UNEXPECTED PASS");
+}
+
+#[test]
+fn ids_filter_a_run() {
+    let (ran, report) = report(check("store_dying_returns_it").args(["--rule", "Pool.Drain,call"]));
+    ran.succeeds();
+    assert_eq!(rules(&report, "passed"), ["pool.drain", "call.result"]);
+    run(check("").args(["--rule", "pool.drian"]))
+        .exits(2)
+        .says("no rule matches `pool.drian`");
+    run(check("").args(["--rule", "count.own"]))
+        .exits(2)
+        .says("every selected rule was skipped");
+}
+
+#[test]
+fn jobs_change_nothing_and_shards_share_the_programs() {
+    let outcome = |fault, options: &[&str]| {
+        let (_, mut report) = report(
+            check(fault)
+                .args(["--without", "races,soaks"])
+                .args(options),
+        );
+        report["seconds"].take();
+        report
+    };
+    assert_eq!(
+        outcome("return_outlives_pop", &["--jobs", "1"]),
+        outcome("return_outlives_pop", &["--jobs", "3"])
+    );
+    let calls = |options: &[&str]| {
+        report(
+            arcspec()
+                .args(["check", "--seed=1", "--without=races,soaks"])
+                .args(options),
+        )
+        .1["calls"]
+            .as_u64()
+            .unwrap()
+    };
+    assert_eq!(
+        calls(&["--cases=700", "--shard=1/2"]) + calls(&["--cases=700", "--shard=2/2"]),
+        calls(&["--cases=1400"])
+    );
+}
+
+#[test]
+fn a_time_budget_ends_the_search() {
+    run(arcspec().args(["check", "--time", "200ms"]))
+        .succeeds()
+        .says("conforms");
+}
+
+#[test]
+fn a_library_that_cannot_be_checked_gives_exit_2_and_the_cause() {
+    let folder = TempDir::new().unwrap();
+    let refuses = |path: &Path, cause| run(arcspec().arg("check").arg(path)).exits(2).says(cause);
+    refuses(&folder.path().join("missing.so"), "missing.so");
+    refuses(&file(&folder, "notes.so", "hello"), "library");
+    refuses(
+        &compile("no-arc", &[file(&folder, "no-arc.c", "int x;")]),
+        "ARC entry points",
+    );
+    let dies =
+        "#include <stdlib.h>\n__attribute__((constructor)) static void die(void) { abort(); }";
+    refuses(
+        &compile("dies", &[file(&folder, "dies.c", dies)]),
+        "while loading the port",
+    );
+    run(arcspec().args(["check", "--wrapper", "/no/such/wrapper"]))
+        .exits(2)
+        .says("cannot run /no/such/wrapper");
+}
+
+#[test]
+fn run_holds_a_port_to_the_expect_lines_that_every_port_owes() {
+    let folder = TempDir::new().unwrap();
+    let order = |order: &str| {
+        let text = format!(
+            "push p; a = new; b = new; autorelease a; autorelease b; pop p; expect dealloc {order}"
+        );
+        file(&folder, "order.arc", &text)
+    };
+    run(&mut replay("oldest_first", &order("b, a")))
+        .succeeds()
+        .says("differs: pool.order");
+    run(replay("oldest_first", &order("b, a")).arg("--strict"))
+        .exits(1)
+        .says("observed:    dealloc a, b");
+    run(&mut replay("oldest_first", &order("a, b"))).succeeds();
+    run(&mut replay("oldest_first", &order("a")))
+        .exits(1)
+        .says("script.expect");
+    run(arcspec().arg("run").arg(order("a, b")))
+        .exits(1)
+        .says("expected:    expect dealloc a, b");
+}
+
+#[test]
+fn run_says_what_it_skips_and_where_a_script_is_wrong() {
+    let folder = TempDir::new().unwrap();
+    let run_text = |text| run(arcspec().arg("run").arg(file(&folder, "x.arc", text)));
+    run_text("push p; pop p; pop p")
+        .succeeds()
+        .says("1 of its statements");
+    run_text("a = new block").exits(2).says("x.arc: skipped: ");
+    run_text("push p\n pop")
+        .exits(2)
+        .says("x.arc:2:5: expected the name of a pool");
+}
+
+#[test]
+fn rules_lists_each_id_with_its_basis_and_source() {
+    let all = run(arcspec().arg("rules")).succeeds();
+    assert!(
+        Rule::ALL
+            .iter()
+            .all(|rule| all.stdout.contains(rule.id()) && all.stdout.contains(rule.source()))
+    );
+    assert!(
+        !run(arcspec().args(["rules", "weak"]))
+            .succeeds()
+            .says("weak.zero")
+            .stdout
+            .contains("pool.drain")
+    );
+}
+
+/// `ARCSPEC_BLESS=1 cargo test` rewrites the table.
+#[test]
+fn the_catalogue_in_the_docs_is_in_step() {
+    let path = format!("{PACKAGE}/../docs/rules.md");
+    let page = fs::read_to_string(&path).unwrap();
+    let (before, table) = page.split_once("|---|---|---|---|\n").unwrap();
+    let row = |rule: &Rule| {
+        format!(
+            "| `{rule}` | {} | {} | {} |\n",
+            rule.basis(),
+            rule.requirement(),
+            rule.source()
+        )
+    };
+    let expected: String = Rule::ALL.iter().map(row).collect();
+    match std::env::var_os("ARCSPEC_BLESS") {
+        Some(_) => fs::write(path, format!("{before}|---|---|---|---|\n{expected}")).unwrap(),
+        None => assert_eq!(table, expected),
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[rstest]
+fn no_worker_outlives_the_command(#[values("-INT", "-KILL")] signal: &str) {
+    // A copy of the port gives this test's processes a name of their own.
+    let folder = TempDir::new().unwrap();
+    let port = folder.path().join("port.so");
+    fs::copy(test_port(), &port).unwrap();
+    let processes = || {
+        let lines = fs::read_dir("/proc")
+            .unwrap()
+            .filter_map(|entry| fs::read(entry.ok()?.path().join("cmdline")).ok());
+        lines
+            .filter(|line| String::from_utf8_lossy(line).contains(port.to_str().unwrap()))
+            .count()
+    };
+    let eventually = |condition: &dyn Fn() -> bool| {
+        (0..3000).any(|_| {
+            std::thread::sleep(Duration::from_millis(10));
+            condition()
+        })
+    };
+    let mut command = arcspec();
+    command
+        .env("ARC_TEST_VARIANT", "full_spill_set_spins")
+        .arg("check")
+        .arg(&port)
+        .args(["--time=1m", "--jobs=1"]);
+    let mut command = command.stdout(Stdio::null()).spawn().unwrap();
+    assert!(
+        eventually(&|| processes() >= 3),
+        "the command, its worker and a child are running"
+    );
+    run(Command::new("sh").args(["-c", "kill $0 $1", signal, &command.id().to_string()]))
+        .succeeds();
+    command.wait().unwrap();
+    assert!(eventually(&|| processes() == 0));
+}
+
+#[test]
+#[ignore = "needs valgrind"]
+fn a_wrappers_errors_become_verdicts() {
+    let folder = TempDir::new().unwrap();
+    // The second release reads freed memory, which nothing but a memory checker sees.
+    let script = file(
+        &folder,
+        "x.arc",
+        "push p; a = new; return a; a = claim; release a; pop p",
+    );
+    run(replay("", &script).args(["--wrapper", "valgrind"])).succeeds();
+    run(replay("claim_leaves_pending", &script).args(["--wrapper", "valgrind"]))
+        .exits(1)
+        .says("safety.memory")
+        .says("Invalid read");
+}
