@@ -77,14 +77,19 @@ fn open_calls(trace: &[Event]) -> Vec<Call> {
 
 /// The first object to be autoreleased, unless a return makes the order a matter of hand-off too.
 fn oldest_entry(trace: &[Event]) -> Option<Object> {
-    let returns = |event: &Event| matches!(event, Event::Enter(Call::Return(_) | Call::RetainReturn(_)));
+    let returns =
+        |event: &Event| matches!(event, Event::Enter(Call::Return(_) | Call::RetainReturn(_)));
     let entry = |event: &Event| match *event {
-        Event::Leave(Call::Autorelease(_) | Call::RetainAutorelease(_) | Call::LoadAutorelease(_), object) => {
-            Some(object).filter(|&object| object != Object::NIL)
-        }
+        Event::Leave(
+            Call::Autorelease(_) | Call::RetainAutorelease(_) | Call::LoadAutorelease(_),
+            object,
+        ) => Some(object).filter(|&object| object != Object::NIL),
         _ => None,
     };
-    trace.iter().find_map(entry).filter(|_| !trace.iter().any(returns))
+    trace
+        .iter()
+        .find_map(entry)
+        .filter(|_| !trace.iter().any(returns))
 }
 
 /// The object whose lifetime an event speaks of.

@@ -116,17 +116,12 @@ fn a_saved_script_is_short_and_replays(#[case] fault: &str, #[case] rule: &str) 
         .exits(1)
         .says(&format!("failing: {rule}"));
     let saved = fs::read_dir(&out).unwrap().map(|file| file.unwrap().path());
+    let is_it = |name: &str| name.starts_with(rule) && name.ends_with("-1.arc");
     let script = saved
         .into_iter()
-        .find(|path| path.to_string_lossy().ends_with("-1.arc"))
+        .find(|path| is_it(&path.file_name().unwrap().to_string_lossy()))
         .unwrap();
-    assert!(
-        script
-            .file_name()
-            .unwrap()
-            .to_string_lossy()
-            .starts_with(rule)
-    );
+
     assert!(fs::read_to_string(&script).unwrap().lines().count() <= 8);
     run(&mut replay(fault, &script))
         .exits(1)

@@ -297,11 +297,18 @@ impl Trial<'_> {
                 with_history(suspect),
             ],
             // A plain program is the better script, if it fails too.
-            Script::Soak { program, .. } => vec![Script::Program(program.clone()), repeated(program, 64), script.clone()],
+            Script::Soak { program, .. } => vec![
+                Script::Program(program.clone()),
+                repeated(program, 64),
+                script.clone(),
+            ],
             // A race that was lost once by luck may take many more rounds to lose again.
             Script::Race(race) => {
                 let longer = [1, 4, 16].map(|times| lengthened(race, times));
-                [Script::Program(race.in_series())].into_iter().chain(longer).collect()
+                [Script::Program(race.in_series())]
+                    .into_iter()
+                    .chain(longer)
+                    .collect()
             }
         };
         for script in attempts.into_iter().filter(is_within_limits) {

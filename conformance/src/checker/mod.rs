@@ -191,9 +191,8 @@ impl<'a, P: Port + Sync> Checker<'a, P> {
             .exercise(Rule::ScriptExpect, plan.expects.into());
         let outcome = self.watch(plan, options, Some(&self.expected));
         // A line that holds on the model and fails on a legal port is only a difference.
-        match watch::verdict(outcome, |miss| {
-            strict || on_model.miss.as_ref() == Some(miss)
-        }) {
+        let counts = |miss: &Miss| strict || on_model.miss.is_some_and(|too| too.line == miss.line);
+        match watch::verdict(outcome, counts) {
             Err(failure)
                 if failure.symptom == Symptom::Difference && strictness == Strictness::Allowed =>
             {

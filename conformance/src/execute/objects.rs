@@ -82,16 +82,14 @@ impl<'a, P: Port, O: Observer> Machine<'a, P, O> {
         match how {
             Gain::Retain => {
                 // SAFETY: invariant 1.
-                self.call(Call::Retain(object), |port| {
-                    value.recognise(unsafe { port.retain(id) })
-                });
+                let retain = |port: &P| value.recognise(unsafe { port.retain(id) });
+                self.call(Call::Retain(object), retain);
             }
             Gain::Claim => {
                 self.result.take();
                 // SAFETY: invariant 1.
-                self.call(Call::Claim(object), |port| {
-                    value.recognise(unsafe { port.claim(id) })
-                });
+                let claim = |port: &P| value.recognise(unsafe { port.claim(id) });
+                self.call(Call::Claim(object), claim);
             }
             Gain::Store => return self.store_strong(place.replace(value), value),
         }
@@ -117,10 +115,11 @@ impl<'a, P: Port, O: Observer> Machine<'a, P, O> {
     }
 
     fn check_stored(&self) {
+        let Some((variable, new)) = self.storing.take() else {
+            return;
+        };
         // SAFETY: `storing` is set only while `store_strong`'s variable is on the stack.
-        if let Some((variable, new)) = self.storing.take()
-            && unsafe { variable.read() } != new.id
-        {
+        if unsafe { variable.read() } != new.id {
             self.emit(Event::NotStored(new.object));
         }
     }

@@ -132,9 +132,8 @@ impl Port for ModelPort {
 
     unsafe fn store_strong(&self, variable: *mut Id, object: Id) {
         // SAFETY: the trait's contract.
-        self.model.store_strong(decode(object), |new| {
-            decode(unsafe { variable.replace(encode(new)) })
-        });
+        let exchange = |new| decode(unsafe { variable.replace(encode(new)) });
+        self.model.store_strong(decode(object), exchange);
     }
 
     unsafe fn autorelease_return(&self, object: Id) -> Id {
