@@ -11,7 +11,7 @@ use crate::checker::{Patience, Strictness};
 use crate::execute::spell_out_cleanup;
 use crate::failure::{Failure, Symptom};
 use crate::feature::{Feature, Features};
-use crate::generate::Suite;
+
 use crate::program::{Op, Plan, Program, Race};
 use crate::report::Finding;
 use crate::rule::Rule;
@@ -21,7 +21,7 @@ use crate::worker::{Error, Worker};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-/// How many failures with one symptom and rule are shrunk.
+/// How many violations with one symptom and rule are shrunk. One example describes a difference.
 const ATTEMPTS: u32 = 4;
 /// How many findings one rule can have.
 const FINDINGS: usize = 3;
@@ -122,13 +122,8 @@ impl<'c> Triage<'c> {
                 .known
                 .iter()
                 .any(|known| explains(known) && known.rule == rule);
-            // A fault in an earlier suite shows in races and soaks too, under their own rules.
-            let inherited =
-                |known: &Known| known.rule.is_binding() && features.is_superset(known.signature);
-            let is_echo = suspect.batch.suite != Suite::Programs
-                && self.known.iter().any(inherited)
-                && symptom != Symptom::Leak;
-            if is_new && !is_echo && attempts < ATTEMPTS && !self.should_stop() {
+            let allowed = if rule.is_binding() { ATTEMPTS } else { 1 };
+            if is_new && attempts < allowed && !self.should_stop() {
                 self.attempts.insert((symptom, rule), attempts + 1);
                 self.investigate(crew, script, &suspect)?;
             }

@@ -7,9 +7,10 @@ use crate::program::{
     walk, walk_mut,
 };
 use crate::script::Script;
+use std::ops::RangeInclusive;
 
-/// Pairs of edits are many, so they wait until a program is this short and this quick.
-const PAIRED_LENGTH: usize = 14;
+/// Pairs of edits are many, so they are tried only on quick programs that are nearly short enough.
+const PAIRED_LENGTH: RangeInclusive<usize> = 6..=13;
 const PAIRED_STEPS: u64 = 2500;
 
 /// Statements are numbered in the order that [`walk`] visits them.
@@ -121,7 +122,7 @@ fn program_edits(program: &Program) -> Vec<Edit> {
             into: other.name,
         }));
     }
-    if ops.len() <= PAIRED_LENGTH && steps <= PAIRED_STEPS {
+    if PAIRED_LENGTH.contains(&ops.len()) && steps <= PAIRED_STEPS {
         let single = |edit: &&Edit| {
             !matches!(
                 edit,

@@ -12,6 +12,7 @@ use crate::feature::Features;
 use crate::program::{Context, Op, Plan, Var, walk, walk_mut};
 use crate::script::Script;
 use edits::{Edit, apply, edits};
+use std::collections::HashSet;
 
 /// Edits that take time in proportion to the square of a program's length wait until it is this short.
 const SHORT: usize = 32;
@@ -113,6 +114,8 @@ pub struct Shrinker {
     next: usize,
     /// How many edits have been tried since one was kept.
     tried: usize,
+    /// The text of every script so far. Many edits lead to the same one.
+    seen: HashSet<String>,
 }
 
 impl Shrinker {
@@ -120,6 +123,7 @@ impl Shrinker {
     pub fn new(script: Script, features: Features) -> Self {
         Self {
             edits: edits(&script),
+            seen: HashSet::from([script.to_string()]),
             features,
             best: script,
             next: 0,
@@ -139,9 +143,9 @@ impl Shrinker {
             let candidate = apply(&self.edits[self.next], self.best.clone());
             self.next += 1;
             self.tried += 1;
-            if candidate != self.best
-                && is_sensible(&candidate)
+            if is_sensible(&candidate)
                 && self.features.is_superset(candidate.features())
+                && self.seen.insert(candidate.to_string())
             {
                 return Some(candidate);
             }
