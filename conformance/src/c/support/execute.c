@@ -144,7 +144,7 @@ static void call_objc_release(Variable *from) {
 }
 
 static bool may_hold(const Variable *to, const Object *object) {
-    return to == &scope.local || !is_self(object);
+    return !is_self(object) || (to == &scope.local && object->kind != BLOCK);
 }
 
 static void call_objc_retain(Variable *to, Variable *from) {
@@ -270,14 +270,17 @@ static void call_objc_setAssociatedObject(Variable *from) {
     if (!takes_messages(object)) return;
     if (arc_port_new) skip("a C port has no associated objects");
 #if LIBOBJC2 || OBJFW
-    enum { RETAIN_NONATOMIC = 1 };
-    static char key;
+    enum { RETAIN_NONATOMIC = 1, ASSOCIATIONS = 32 };
+    static char keys[ASSOCIATIONS];
     ENTER(objc_setAssociatedObject, .object = object);
     /* An object can carry associations only if its dealloc can have the runtime remove them. */
     if (object->kind == PLAIN || (object->kind == OWN_COUNT && objc_destructInstance)) {
-        Id value = make(PLAIN, UNHEARD);
-        objc_setAssociatedObject(object->id, &key, value, RETAIN_NONATOMIC);
-        objc_release(value);
+        Id values[ASSOCIATIONS];
+        for (int n = 0; n < ASSOCIATIONS; n++) values[n] = make(PLAIN, UNHEARD);
+        for (int n = 0; n < ASSOCIATIONS; n++) {
+            objc_setAssociatedObject(object->id, &keys[n], values[n], RETAIN_NONATOMIC);
+            objc_release(values[n]);
+        }
     }
     leave();
 #endif

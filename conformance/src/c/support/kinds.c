@@ -2,13 +2,13 @@
 #if OWN_COUNT || IMMORTAL
 /* An object in memory that the runtime did not allocate, so the words around it are canaries. */
 typedef struct {
-    uintptr_t before[4];
+    uintptr_t before[5];
     Class isa;
     Life life;
     size_t count; /* Zero from the start of deallocation. */
     pthread_t deallocator;
     volatile uintptr_t seal; /* Zero once it is freed. */
-    uintptr_t after[4];
+    uintptr_t after[5];
 } Guarded;
 #endif
 
@@ -23,7 +23,7 @@ static uintptr_t canary(Life life) {
 static Id new_guarded(Class class, Life life) {
     Guarded *guarded = allocated(malloc(sizeof *guarded));
     *guarded = (Guarded){.isa = class, .life = life, .count = 1, .seal = UINTPTR_MAX / 0xFF * 0xA1};
-    for (int n = 0; n < 4; n++) guarded->before[n] = guarded->after[n] = canary(life);
+    for (int n = 0; n < 5; n++) guarded->before[n] = guarded->after[n] = canary(life);
     return &guarded->isa;
 }
 
@@ -67,7 +67,7 @@ static void own_dealloc(METHOD) {
     on_dealloc(guarded->life);
     widen_race(); // if RACES
     if (objc_destructInstance) objc_destructInstance(object);
-    for (int n = 0; n < 4; n++)
+    for (int n = 0; n < 5; n++)
         if (guarded->before[n] != canary(guarded->life) || guarded->after[n] != canary(guarded->life))
             on_damage(guarded->life);
     guarded->seal = 0;

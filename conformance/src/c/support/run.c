@@ -79,11 +79,16 @@ static size_t heap_in_use(void) {
     return heap.uordblks + heap.hblkhd;
 }
 
-/* A load can repair a leak, so this clean-up makes none. */
+/* A store of null must have done all that a destroy would. */
+static void destroy_unless_cleared(Variable *weak) {
+    if (weak->object != &nil) call_objc_destroyWeak(weak);
+}
+
+/* A load or a needless destroy can repair a leak, so this clean-up makes none. */
 static size_t heap_after(Statements *statements, size_t most_objects, size_t times) {
     while (times--) {
         run_once(statements, most_objects);
-        each_variable(WEAK, call_objc_destroyWeak); // if WEAK
+        each_variable(WEAK, destroy_unless_cleared); // if WEAK
         SET(pulse, GET(pulse) + 1);
     }
     return heap_in_use();
