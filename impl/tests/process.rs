@@ -45,7 +45,7 @@ fn an_unused_outermost_pool_allocates_nothing() {
 
 #[test]
 fn a_pending_entry_costs_about_eight_bytes() {
-    const ENTRIES: usize = 2_000_000;
+    const ENTRIES: usize = 10_000_000;
     alone(|| unsafe {
         let object = raw::autorelease(plain());
         (0..ENTRIES).for_each(|_| _ = raw::retain_autorelease(object));

@@ -8,6 +8,9 @@ use std::ptr::null_mut;
 /// Bytes of empty slabs that may be kept for a spike that has shown that it recurs.
 const SPARE_CEILING: usize = 32 << 20;
 
+const LARGE_HEAP: usize = 8 << 20;
+const HUGE_PAGE: usize = 2 << 20;
+
 /// A block that is not in use.
 pub(super) struct Free {
     pub(super) next: *mut Free,
@@ -168,13 +171,25 @@ impl Slabs {
         slab
     }
 
+    /// A large heap grows by a huge page at a time, since faults would cost more than the work.
     fn map<C: Class>(&mut self) -> *mut Slab {
-        if self.unmapped > 0 {
-            self.unmapped -= 1;
-            self.regretted += 1;
+        let large = self.mapped * C::SLAB >= LARGE_HEAP;
+        let size = if large { HUGE_PAGE } else { C::SLAB };
+        let start = platform::map(size);
+        if large {
+            platform::prefer_huge_pages(start, size);
         }
-        self.mapped += 1;
-        platform::map(C::SLAB).cast()
+        let slabs = size / C::SLAB;
+        let again = slabs.min(self.unmapped);
+        self.unmapped -= again;
+        self.regretted += again;
+        self.mapped += slabs;
+        self.spare.extend(
+            (1..slabs)
+                .rev()
+                .map(|index| start.wrapping_add(index * C::SLAB).cast()),
+        );
+        start.cast()
     }
 
     fn trim<C: Class>(&mut self) {

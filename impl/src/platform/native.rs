@@ -169,6 +169,15 @@ pub(crate) fn map(size: usize) -> *mut u8 {
     }
 }
 
+/// Only a hint, and only on Linux.
+pub(crate) fn prefer_huge_pages(_start: *mut u8, _size: usize) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: I8. The advice changes no contents.
+    unsafe {
+        libc::madvise(_start.cast(), _size, libc::MADV_HUGEPAGE);
+    }
+}
+
 /// Gives memory from [`map`] back to the system.
 pub(crate) unsafe fn unmap(start: *mut u8, size: usize) {
     // SAFETY: I6. Nothing in it is in use.

@@ -203,6 +203,8 @@ pub(crate) fn map(size: usize) -> *mut u8 {
     MACHINE.arena.wrapping_add(start)
 }
 
+pub(crate) fn prefer_huge_pages(_start: *mut u8, _size: usize) {}
+
 pub(crate) unsafe fn unmap(start: *mut u8, size: usize) {
     // SAFETY: I6. Nothing in it is in use, and loom fails on whatever finds this pattern.
     unsafe { start.write_bytes(0xDE, size) };
