@@ -121,6 +121,18 @@ pub(crate) fn has_heavy_fence() -> bool {
     ANSWER.load(SeqCst) == 1
 }
 
+/// Registering is instant while the process has one thread, and takes milliseconds later. So it is
+/// done at load time, and not in the middle of some retain.
+#[cfg(target_os = "linux")]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static REGISTER_EARLY: extern "C" fn() = {
+    extern "C" fn register() {
+        has_heavy_fence();
+    }
+    register
+};
+
 /// Has every running thread of the process execute a full fence.
 pub(crate) fn heavy_fence() {
     // The child of a fork may have to register again.
