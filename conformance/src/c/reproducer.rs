@@ -92,6 +92,10 @@ fn introduction(finding: &Finding, report: &Report, name: &str) -> String {
             "A clean-up then releases each variable, pops each pool, and loads and destroys\neach weak variable."
         }
     };
+    let checker = match finding.failure.rule {
+        Rule::SafetyMemory => " valgrind --error-exitcode=1",
+        _ => "",
+    };
     // Old runtimes name functions that only their Foundation defines.
     let lenient = match report.family.as_str() {
         "libobjc2" => " -Wl,--allow-shlib-undefined",
@@ -99,7 +103,7 @@ fn introduction(finding: &Finding, report: &Report, name: &str) -> String {
     };
     format!(
         "{}\n\n{script}\n{after}\n\nFound by arcspec in {} ({}{modes}). Build and run:\n\n    \
-         cc -o {name} {name}.c {} -pthread{lenient}\n    {launch} ./{name}\n\n\
+         cc -o {name} {name}.c {} -pthread{lenient}\n    {launch}{checker} ./{name}\n\n\
          It exits 0 once the fault is gone, and 77 if the library lacks something that it needs.",
         finding.failure,
         report.target,

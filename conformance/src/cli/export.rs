@@ -2,7 +2,7 @@
 
 use super::outputs::{create_folder, write};
 use super::say;
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use arcspec::c::{self, Selection, Test};
 use arcspec::feature::Feature;
 use arcspec::scenarios;
@@ -57,8 +57,7 @@ pub fn main(args: &Args) -> Result<()> {
     };
     let mut tests = Vec::new();
     for scenario in scenarios::ALL {
-        let script = scenario.text.parse().context(scenario.name)?;
-        let name = scenario.name.into();
+        let (name, script) = (scenario.name.into(), scenario.script());
         tests.push(Test { name, script });
     }
     tests.retain(|test| test.script.features().is_disjoint(selection.without));

@@ -143,6 +143,7 @@ static void call_objc_release(Variable *from) {
     else if (rely_on("count.unbalanced-self")) release_object(from->object);
 }
 
+/* A block's dispose helper has no self, so compiled code never retains a dying block. */
 static bool may_hold(const Variable *to, const Object *object) {
     return !is_self(object) || (to == &scope.local && object->kind != BLOCK);
 }
@@ -206,7 +207,7 @@ static void call_objc_storeStrong(Variable *to, Variable *from) {
     leave();
 }
 
-static bool first_thread_exits = true;
+static bool first_thread_exits;
 
 static bool may_autorelease(void) {
     bool will_exit = thread != 0;
@@ -270,7 +271,8 @@ static void call_objc_setAssociatedObject(Variable *from) {
     if (!takes_messages(object)) return;
     if (arc_port_new) skip("a C port has no associated objects");
 #if LIBOBJC2 || OBJFW
-    enum { RETAIN_NONATOMIC = 1, ASSOCIATIONS = 32 };
+    /* So many that one is likely to share a striped lock with its owner. */
+    enum { ASSOCIATIONS = 32, RETAIN_NONATOMIC = 1 };
     static char keys[ASSOCIATIONS];
     ENTER(objc_setAssociatedObject, .object = object);
     /* An object can carry associations only if its dealloc can have the runtime remove them. */

@@ -233,18 +233,17 @@ static void check_weak_load(Variable *weak, Object *given) {
 #if MODEL
 /* How many times a call has begun or returned, and the model's next event. */
 static unsigned moment;
-static const struct Event *next_event = model;
+static const struct Event *next_event;
 
 static void compare_with_model(const char *event) {
-    if (next_event->moment != moment || strncmp(next_event->text, event, TEXT_SIZE - 1))
-        fail(model_rule, next_event->moment == moment ? next_event->text : text("nothing more during %s", call_text()),
-             text("%s instead", event));
+    if (next_event->moment != moment) fail(model_rule, text("nothing more during %s", call_text()), event);
+    if (strncmp(next_event->text, event, TEXT_SIZE - 1)) fail(model_rule, next_event->text, event);
     next_event++;
 }
 
 static void advance_moment(void) {
     if (next_event->moment == moment++)
-        fail(model_rule, next_event->text, text("that has not happened by the edge of %s", call_text()));
+        fail(model_rule, next_event->text, text("%s goes on without that", call_text()));
 }
 #endif
 #endif

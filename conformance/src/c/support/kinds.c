@@ -1,14 +1,17 @@
 #if LIBOBJC2 || OBJFW
 #if OWN_COUNT || IMMORTAL
+/* Wider than a runtime's own header, and such that neighbours fall on different stripes. */
+enum { CANARIES = 5 };
+
 /* An object in memory that the runtime did not allocate, so the words around it are canaries. */
 typedef struct {
-    uintptr_t before[5];
+    uintptr_t before[CANARIES];
     Class isa;
     Life life;
     size_t count; /* Zero from the start of deallocation. */
     pthread_t deallocator;
     volatile uintptr_t seal; /* Zero once it is freed. */
-    uintptr_t after[5];
+    uintptr_t after[CANARIES];
 } Guarded;
 #endif
 
@@ -23,12 +26,12 @@ static uintptr_t canary(Life life) {
 static Id new_guarded(Class class, Life life) {
     Guarded *guarded = allocated(malloc(sizeof *guarded));
     *guarded = (Guarded){.isa = class, .life = life, .count = 1, .seal = UINTPTR_MAX / 0xFF * 0xA1};
-    for (int n = 0; n < 5; n++) guarded->before[n] = guarded->after[n] = canary(life);
+    for (int n = 0; n < CANARIES; n++) guarded->before[n] = guarded->after[n] = canary(life);
     return &guarded->isa;
 }
 
 static Guarded *receiver(Id object) {
-    Guarded *guarded = (Guarded *)((uintptr_t *)object - 4);
+    Guarded *guarded = (Guarded *)((uintptr_t *)object - CANARIES);
     widen_race(); // if RACES
     if (guarded->seal != UINTPTR_MAX / 0xFF * 0xA1)
         fail("safety.crash", "messages go to valid objects", "one goes to an object that has been freed");
@@ -67,7 +70,7 @@ static void own_dealloc(METHOD) {
     on_dealloc(guarded->life);
     widen_race(); // if RACES
     if (objc_destructInstance) objc_destructInstance(object);
-    for (int n = 0; n < 5; n++)
+    for (int n = 0; n < CANARIES; n++)
         if (guarded->before[n] != canary(guarded->life) || guarded->after[n] != canary(guarded->life))
             on_damage(guarded->life);
     guarded->seal = 0;

@@ -52,6 +52,7 @@ static void run_once(Statements *statements, size_t most_objects) {
     run_block(script_and_cleanup, &nil, 0); // if !OWN_THREAD
 #if OWN_THREAD
     /* An autorelease with no pool waits for thread exit, so the script gets a thread that can exit. */
+    first_thread_exits = true;
     run_on(0, script_and_cleanup);
     end_thread(0);
     first_thread_exits = false;
@@ -60,8 +61,16 @@ static void run_once(Statements *statements, size_t most_objects) {
 }
 
 static void run_program(Statements *statements, size_t most_objects) {
-    run_once(statements, most_objects);
-    each_variable(WEAK, load_and_destroy); // if WEAK
+    size_t runs = 1;
+#if !SUITE
+    /* A fault may depend on addresses, and those change from run to run. */
+    runs += 200000 / (most_objects + 1000);
+#endif
+    while (runs--) {
+        moment = 0, next_event = model; // if MODEL
+        run_once(statements, most_objects);
+        each_variable(WEAK, load_and_destroy); // if WEAK
+    }
 }
 
 #if SOAKS
@@ -79,12 +88,11 @@ static size_t heap_in_use(void) {
     return heap.uordblks + heap.hblkhd;
 }
 
-/* A store of null must have done all that a destroy would. */
 static void destroy_unless_cleared(Variable *weak) {
-    if (weak->object != &nil) call_objc_destroyWeak(weak);
+    if (is_registered(weak) && weak->object != &nil) call_objc_destroyWeak(weak);
 }
 
-/* A load or a needless destroy can repair a leak, so this clean-up makes none. */
+/* A load or a needless destroy can repair a leak, so this clean-up makes neither. */
 static size_t heap_after(Statements *statements, size_t most_objects, size_t times) {
     while (times--) {
         run_once(statements, most_objects);
