@@ -20,7 +20,7 @@ use timer::{Subject, Timer};
 
 const MAX_SIZE: i64 = 10_000_000;
 
-/// The options of `arcspec bench`.
+/// Time runtimes side by side
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:

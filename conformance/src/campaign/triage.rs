@@ -16,7 +16,7 @@ use crate::program::{Op, Plan, Program, Race};
 use crate::report::Finding;
 use crate::rule::Rule;
 use crate::script::Script;
-use crate::shrink::shrink;
+use crate::shrink::{Shrinker, shrink};
 use crate::worker::{Error, Worker};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -330,12 +330,18 @@ impl Trial<'_> {
     ) -> Result<Option<(Script, Failure)>, Error> {
         let (began, mut lost) = (Instant::now(), None);
         let unshrunk = script.clone();
-        let (mut script, failure) = shrink(script, failure, features, |candidate| {
+        let mut test = |candidate: &Script| {
             let going = lost.is_none() && began.elapsed() < time;
             let verdict =
                 going.then(|| self.worker.check(candidate, self.strictness, self.patience))?;
             verdict.unwrap_or_else(|error| lost.replace(error).and(None))
-        });
+        };
+        let (mut script, mut failure) = shrink(script, failure, features, &mut test);
+        if failure.symptom == Symptom::Crash
+            && let Some((simpler, cause)) = cause_of_crash(&script, features, &mut test)
+        {
+            (script, failure) = shrink(simpler, cause, features, &mut test);
+        }
         if let Some(error) = lost {
             return Err(error);
         }
@@ -363,6 +369,28 @@ impl Trial<'_> {
         }
         Ok(None)
     }
+}
+
+/// A crash is often the late effect of a dangling pointer, and then needs lines that only arrange
+/// the heap. If part of its minimal script breaks a rule outright, that is the better account.
+fn cause_of_crash(
+    script: &Script,
+    features: Features,
+    mut test: impl FnMut(&Script) -> Option<Failure>,
+) -> Option<(Script, Failure)> {
+    let is_outright = |failure: &Failure| {
+        use Symptom::{DanglingWeak, Early, Late, Scribble, Twice};
+        matches!(
+            failure.symptom,
+            DanglingWeak | Early | Late | Scribble | Twice
+        )
+    };
+    let mut shrinker = Shrinker::new(script.clone(), features);
+    std::iter::from_fn(|| shrinker.propose()).find_map(|simpler| {
+        test(&simpler)
+            .filter(is_outright)
+            .map(|cause| (simpler, cause))
+    })
 }
 
 fn is_within_limits(script: &Script) -> bool {
