@@ -1,11 +1,12 @@
 //! Opening shared libraries: what is recognised, and what is refused with which cause.
 
+mod common;
+
 use arcspec::feature::Feature;
 use arcspec::library::Library;
 use arcspec::port::Port;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use tempfile::TempDir;
 
 const RELEASE: &str = "void objc_release(void *object) {}";
@@ -15,7 +16,7 @@ fn compile(folder: &TempDir, source: &str, flag: &str) -> PathBuf {
     let (input, output) = (folder.path().join("port.c"), folder.path().join("port.so"));
     fs::write(&input, source).unwrap();
     let include = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/include");
-    let mut cc = Command::new("cc");
+    let mut cc = common::cc();
     cc.args([flag, "-fPIC", "-pthread", include]);
     assert!(
         cc.arg(input)
