@@ -29,7 +29,7 @@ pub(crate) use weak::POISON;
 
 use crate::feature::Feature;
 use crate::port::{Id, Life, Port, listen};
-use crate::program::{Op, Operand, Place, Plan, Sort, Var, walk};
+use crate::program::{Op, Operand, Place, Plan, Sort, Var};
 use crate::trace::{Call, Event, Object, Observer};
 use std::cell::{Cell, RefCell};
 
@@ -260,18 +260,9 @@ impl<'a, P: Port, O: Observer> Machine<'a, P, O> {
     /// An autorelease with no pool waits for thread exit, so the thread has to be able to exit.
     /// Starting one costs as much as hundreds of calls, and a pool that is never popped avoids it.
     fn needs_own_thread(&self) -> bool {
-        if !self.options.strict || !self.plan.features.contains(Feature::Pools) {
-            return false;
-        }
-        let ops = &self.plan.program.ops;
-        let Some(Op::Push(outer)) = ops.first() else {
-            return true;
-        };
-        let mut popped = false;
-        walk(ops, &mut |op| {
-            popped |= matches!(op, Op::Pop(pool) if pool.name == outer.name)
-        });
-        popped
+        self.options.strict
+            && self.plan.features.contains(Feature::Pools)
+            && !self.plan.keeps_a_pool
     }
 
     fn run_outermost(&self, ops: &'a [Op], i: u32) {

@@ -503,11 +503,9 @@ impl<W: Iterator<Item = u64>> Writer<W> {
     fn name(&self, dice: &mut Dice, preferred: u32) -> u16 {
         let start = dice.below(self.mix.width);
         let preferred = preferred & ((2 << self.mix.width) - 1);
-        (match (preferred, preferred >> start) {
-            (0, _) => start,
-            (_, 0) => preferred.trailing_zeros(),
-            (_, later) => start + later.trailing_zeros(),
-        }) as u16
+        // The first of: a preferred name from `start` on, any preferred name, and `start` itself.
+        let candidates = preferred >> start << start | preferred << 8 | 1 << (16 + start);
+        (candidates.trailing_zeros() % 8) as u16
     }
 
     fn element(&self, name: u16, length: u32, dice: &mut Dice, site: Site) -> Var {

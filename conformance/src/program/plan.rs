@@ -35,6 +35,8 @@ pub struct Plan<'p> {
     pub steps: u64,
     /// Whether it has `expect` lines.
     pub expects: bool,
+    /// Whether it starts by pushing a pool that it never names again, and so never pops.
+    pub keeps_a_pool: bool,
     /// For each name and sort: its array's length while surveying, and then its base.
     bases: Vec<[u32; SORTS]>,
     slots: [u64; SORTS],
@@ -49,10 +51,14 @@ impl<'p> Plan<'p> {
             features: Features::empty(),
             steps: 0,
             expects: false,
+            keeps_a_pool: false,
             bases: vec![[0; SORTS]; 36],
             slots: [0; SORTS],
         };
-        plan.steps = plan.survey(&program.ops, 1);
+        let (first, rest) = program.ops.split_at(program.ops.len().min(1));
+        plan.steps = plan.survey(first, 1);
+        plan.keeps_a_pool = matches!(first, [Op::Push(_)]);
+        plan.steps = plan.survey(rest, 1).saturating_add(plan.steps);
         plan.features = Feature::with_prerequisites(plan.features);
         for array in &mut plan.arrays {
             let base = &mut plan.bases[usize::from(array.name)][array.sort as usize];
@@ -98,6 +104,8 @@ impl<'p> Plan<'p> {
                 length: 0,
             });
         }
+        let first = self.arrays[0];
+        self.keeps_a_pool &= (sort != Sort::Pool) | (name != first.name);
         *length = (*length).max(match index {
             Index::At(index) => index.saturating_add(1),
             Index::Loop => extent,
