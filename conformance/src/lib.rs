@@ -15,6 +15,7 @@ pub mod campaign;
 pub mod checker;
 mod difference;
 pub mod execute;
+pub mod explain;
 pub mod failure;
 pub mod feature;
 pub mod generate;

@@ -1,6 +1,7 @@
 //! The `arcspec` command.
 
 mod check;
+mod explain;
 mod export;
 mod outputs;
 mod rules;
@@ -21,6 +22,7 @@ Examples:
   arcspec check                      hold the built-in runtime to the model
   arcspec check build/libobjc.so     check a runtime, and shrink what it breaks
   arcspec run fault.arc --port build/libobjc.so
+  arcspec explain fault.arc          step through a script
   arcspec rules weak                 list the rules for weak references
 
 Exit status: 0 conforms, 1 does not, 2 could not check."
@@ -34,6 +36,7 @@ struct Cli {
 enum Command {
     Check(check::Args),
     Run(run::Args),
+    Explain(explain::Args),
     Rules(rules::Args),
     Export(export::Args),
     Bench(arcspec::bench::Args),
@@ -47,6 +50,7 @@ pub fn main() -> ExitCode {
     let conforms = match Cli::parse().command {
         Command::Check(args) => check::main(&args),
         Command::Run(args) => run::main(&args),
+        Command::Explain(args) => explain::main(&args),
         Command::Rules(args) => rules::main(&args).map(|()| true),
         Command::Export(args) => export::main(&args).map(|()| true),
         Command::Bench(args) => arcspec::bench::main(args).map(|()| true),

@@ -13,12 +13,18 @@ pub struct Outputs {
     /// Write the results as JSON
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Write the results as JUnit XML, for a CI system
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Write the results as one self-contained web page, with several libraries side by side
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 }
 
 impl Outputs {
     /// Makes the folders now, so that a bad path does not cost a long campaign.
     pub fn prepare(&self) -> Result<()> {
-        let files = [&self.json].into_iter().flatten();
+        let files = [&self.json, &self.junit, &self.html].into_iter().flatten();
         for folder in files
             .filter_map(|file| file.parent())
             .chain(self.out.as_deref())
@@ -34,6 +40,12 @@ impl Outputs {
         if let Some(path) = &self.json {
             let json = serde_json::json!({ "format": 1, "error": error, "reports": reports });
             write(path, format!("{json:#}\n"))?;
+        }
+        if let Some(path) = &self.junit {
+            write(path, arcspec::report::junit(reports, error.as_deref()))?;
+        }
+        if let Some(path) = &self.html {
+            write(path, arcspec::report::html(reports, error.as_deref()))?;
         }
         if let Some(out) = &self.out {
             for (report, number) in reports.iter().zip(1..) {

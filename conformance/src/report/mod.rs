@@ -1,8 +1,12 @@
 //! The results of a check, and their forms for people and for tools.
 
+mod html;
+mod junit;
 mod known;
 mod text;
 
+pub use html::html;
+pub use junit::junit;
 pub use known::KnownFailures;
 
 use crate::campaign::Campaign;
@@ -194,6 +198,21 @@ impl Report {
                 .map(move |(finding, number)| (format!("{rule}-{number}"), finding))
         })
     }
+}
+
+/// `text`, with escapes such as `\u{1b}` for the characters that XML and HTML cannot hold.
+fn printable(text: &str) -> String {
+    let mut printed = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\n' => printed.push(c),
+            _ if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') => {
+                printed.extend(c.escape_default());
+            }
+            _ => printed.push(c),
+        }
+    }
+    printed
 }
 
 fn why_skipped(rule: Rule, campaign: &Campaign, port: &Description) -> String {
