@@ -205,7 +205,7 @@ fn printable(text: &str) -> String {
     let mut printed = String::with_capacity(text.len());
     for c in text.chars() {
         match c {
-            '\n' => printed.push(c),
+            '\n' | '\t' => printed.push(c),
             _ if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') => {
                 printed.extend(c.escape_default());
             }
