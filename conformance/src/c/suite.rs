@@ -10,6 +10,7 @@ use crate::script::Script;
 use enumset::enum_set;
 use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::ops::Range;
 
 /// One test of a suite.
 #[derive(Clone, Debug)]
@@ -25,7 +26,7 @@ pub struct Test {
 pub struct Selection {
     /// Decides every script.
     pub seed: u64,
-    /// How many programs there are.
+    /// How many programs there are, apart from a few large ones.
     pub programs: u64,
     /// How many soaks there are.
     pub soaks: u64,
@@ -52,32 +53,47 @@ const MIXES: [Features; 8] = {
     ]
 };
 
+/// For each program of a selection, this many more are searched for large ones.
+const SEARCHED: u64 = 25;
+
+/// The statements that make a program large. Few are, and only they overflow a 16-bit count.
+const LARGE: u64 = 1 << 16;
+
 impl Selection {
-    /// The scripts, named `program-<n>`, `soak-<n>` and `race-<n>`.
+    /// The scripts, named `program-<n>`, `large-<n>`, `soak-<n>` and `race-<n>`.
     pub fn tests(&self) -> Vec<Test> {
-        let mut tests = Vec::new();
-        for (suite, name, count, needs) in [
-            (Suite::Programs, "program", self.programs, Features::empty()),
-            (Suite::Soaks, "soak", self.soaks, Feature::Soaks.into()),
-            (Suite::Races, "race", self.races, Feature::Races.into()),
-        ] {
-            for number in 0..count {
-                let mix = match suite {
-                    Suite::Races => Feature::CLANG | Feature::OwnCount | Feature::Block,
-                    _ => MIXES[number as usize % MIXES.len()],
-                };
-                // Only reference rules speak of a weak variable's bits.
-                let features = Feature::usable(usable_features(mix) - self.without - Feature::Peek);
-                if features.is_superset(needs) {
-                    let strict = false;
-                    tests.push(Test {
-                        name: format!("{name}-{number:04}"),
-                        script: Generator { features, strict }.case(self.seed, suite, number),
-                    });
-                }
-            }
-        }
-        tests
+        let cases = |suite, name, numbers: Range<u64>| {
+            numbers.filter_map(move |number| {
+                let script = self.case(suite, number)?;
+                let name = format!("{name}-{number:04}");
+                Some(Test { name, script })
+            })
+        };
+        let further = self.programs..self.programs * (1 + SEARCHED);
+        let large = cases(Suite::Programs, "large", further);
+        cases(Suite::Programs, "program", 0..self.programs)
+            .chain(large.filter(|test| test.script.steps() > LARGE))
+            .chain(cases(Suite::Soaks, "soak", 0..self.soaks))
+            .chain(cases(Suite::Races, "race", 0..self.races))
+            .collect()
+    }
+
+    fn case(&self, suite: Suite, number: u64) -> Option<Script> {
+        let in_turn = MIXES[number as usize % MIXES.len()];
+        let (mix, needs) = match suite {
+            Suite::Programs => (in_turn, Features::empty()),
+            Suite::Soaks => (in_turn, Feature::Soaks.into()),
+            Suite::Races => (
+                Feature::CLANG | Feature::OwnCount | Feature::Block,
+                Feature::Races.into(),
+            ),
+        };
+        // Only reference rules speak of a weak variable's bits.
+        let features = Feature::usable(usable_features(mix) - self.without - Feature::Peek);
+        let strict = false;
+        features
+            .is_superset(needs)
+            .then(|| Generator { features, strict }.case(self.seed, suite, number))
     }
 }
 
