@@ -150,8 +150,8 @@ fn a_suite_passes_on_every_legal_port() {
 }
 
 #[test]
-#[ignore = "needs a minute"]
-fn the_default_suite_passes_legal_ports_and_fails_most_faulty_ones() {
+#[ignore = "needs two minutes"]
+fn measure_the_default_suite_on_every_variant() {
     let suite = Built::export(&[]);
     passes_on_legal_ports(&suite, 350);
     let executable = suite.link(&test_port());
@@ -168,6 +168,21 @@ fn the_default_suite_passes_legal_ports_and_fails_most_faulty_ones() {
     assert!(missed.len() * 5 < faults.len());
 }
 
+#[test]
+#[ignore = "needs clang"]
+fn clang_has_no_warnings_either() {
+    let folder = tempdir().unwrap();
+    run(arcspec().arg("export").arg(folder.path())).succeeds();
+    let strict = report(
+        Rule::PoolOrder,
+        "push p; repeat 2 { a = new }".parse().unwrap(),
+    );
+    fs::write(folder.path().join("reproducer.c"), reproducer(&strict)).unwrap();
+    let mut clang = Command::new("clang");
+    clang.current_dir(&folder).args(WARNINGS);
+    run(clang.args(["-fsyntax-only", "tests.c", "reproducer.c"])).succeeds();
+}
+
 /// For each test that fails: the rule, what was expected, and what was observed.
 fn failures(
     output: &str,
@@ -178,6 +193,8 @@ fn failures(
         if let Some((name, rule)) = heading(line) {
             failures.insert(name, vec![rule]);
             current = name;
+        } else if !line.starts_with(' ') {
+            current = "";
         } else if let Some(("  expected" | "  observed", text)) = line.split_once(':')
             && let Some(failure) = failures.get_mut(current)
             && !failure[0].starts_with("safety.")
@@ -191,7 +208,7 @@ fn failures(
 /// The C judge is a second implementation, so it must give the first one's verdicts, word for word.
 #[test]
 fn the_c_judge_agrees_with_the_rust_judge() {
-    // None of these depends on addresses, which differ between the two programs.
+    // None of these uses freed memory or depends on addresses, which differ between the two.
     let faults = [
         "pop_stops_at_inner_pool",
         "empty_pop_overruns",
@@ -204,10 +221,9 @@ fn the_c_judge_agrees_with_the_rust_judge() {
         "store_strong_stores_last",
         "store_strong_same_retains",
         "claim_takes_autorelease",
-        "claim_leaves_pending",
         "return_enters_inner_pool",
         "return_outlives_pop",
-        "unsafe_claim_always_releases",
+        "unsafe_claim_never_releases",
         "store_null_ignored",
         "store_returns_old",
         "store_dying_returns_it",
