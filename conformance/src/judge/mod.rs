@@ -11,6 +11,8 @@
 //! have taken. It must be gone once it has no references of any kind. Only [`weak`] needs more.
 
 mod pools;
+#[cfg(test)]
+mod tests;
 mod weak;
 
 use crate::failure::{Failure, Symptom};
