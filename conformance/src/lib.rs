@@ -18,6 +18,7 @@ pub mod execute;
 pub mod explain;
 pub mod failure;
 pub mod feature;
+pub mod fuzz;
 pub mod generate;
 mod judge;
 pub mod library;

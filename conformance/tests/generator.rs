@@ -264,7 +264,7 @@ fn a_small_change_in_the_bytes_is_a_small_change_in_the_program() {
             features: Feature::CLANG,
             strict: false,
         }
-        .from_bytes(bytes)
+        .from_bytes(bytes, false)
         .ops;
         arcspec::program::walk(&ops, &mut |op: &Op| verbs.push(op.features()));
         verbs

@@ -4,9 +4,11 @@
 //! are looked at in order once it has ended, so the number of jobs changes only the speed.
 
 mod crew;
+mod single;
 mod triage;
 
 pub use crew::Crew;
+pub use single::shrink_script;
 
 use crate::feature::{Feature, Features};
 use crate::generate::{Generator, Suite};

@@ -265,10 +265,10 @@ fn essence(signature: Features) -> Features {
 }
 
 /// Runs scripts on one worker.
-struct Trial<'w> {
-    worker: &'w mut Worker,
-    strictness: Strictness,
-    patience: Patience,
+pub(super) struct Trial<'w> {
+    pub worker: &'w mut Worker,
+    pub strictness: Strictness,
+    pub patience: Patience,
 }
 
 impl Trial<'_> {
@@ -284,28 +284,10 @@ impl Trial<'_> {
         script: &Script,
         suspect: &Suspect,
     ) -> Result<Option<(Script, Failure)>, Error> {
-        let attempts = match script {
-            Script::Program(program) => vec![
-                script.clone(),
-                repeated(program, 8),
-                repeated(program, 64),
-                with_history(suspect),
-            ],
-            // A plain program is the better script, if it fails too.
-            Script::Soak { program, .. } => vec![
-                Script::Program(program.clone()),
-                repeated(program, 64),
-                script.clone(),
-            ],
-            // A race that was lost once by luck may take many more rounds to lose again.
-            Script::Race(race) => {
-                let longer = [1, 4, 16].map(|times| lengthened(race, times));
-                [Script::Program(race.in_series())]
-                    .into_iter()
-                    .chain(longer)
-                    .collect()
-            }
-        };
+        let mut attempts = provocations(script);
+        if let Script::Program(_) = script {
+            attempts.push(with_history(suspect));
+        }
         for script in attempts.into_iter().filter(is_within_limits) {
             // Memory that is corrupt can show it differently each time.
             let failure = self.worker.check(&script, self.strictness, self.patience)?;
@@ -321,7 +303,7 @@ impl Trial<'_> {
     }
 
     /// Gives `None` if the full evidence does not bear the failure out.
-    fn shrink(
+    pub fn shrink(
         &mut self,
         script: Script,
         failure: Failure,
@@ -393,7 +375,30 @@ fn cause_of_crash(
     })
 }
 
-fn is_within_limits(script: &Script) -> bool {
+/// Scripts that may show the fault that `script` once did, the plainest first.
+pub(super) fn provocations(script: &Script) -> Vec<Script> {
+    match script {
+        Script::Program(program) => {
+            vec![script.clone(), repeated(program, 8), repeated(program, 64)]
+        }
+        // A plain program is the better script, if it fails too.
+        Script::Soak { program, .. } => vec![
+            Script::Program(program.clone()),
+            repeated(program, 64),
+            script.clone(),
+        ],
+        // A race that was lost once by luck may take many more rounds to lose again.
+        Script::Race(race) => {
+            let longer = [1, 4, 16].map(|times| lengthened(race, times));
+            [Script::Program(race.in_series())]
+                .into_iter()
+                .chain(longer)
+                .collect()
+        }
+    }
+}
+
+pub(super) fn is_within_limits(script: &Script) -> bool {
     script
         .program()
         .is_none_or(|program| Plan::new(program).excess().is_none())

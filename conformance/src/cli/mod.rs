@@ -6,6 +6,7 @@ mod export;
 mod outputs;
 mod rules;
 mod run;
+mod shrink;
 mod target;
 
 use clap::{Parser, Subcommand};
@@ -37,6 +38,7 @@ enum Command {
     Check(check::Args),
     Run(run::Args),
     Explain(explain::Args),
+    Shrink(shrink::Args),
     Rules(rules::Args),
     Export(export::Args),
     Bench(arcspec::bench::Args),
@@ -51,6 +53,7 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::main(&args),
         Command::Run(args) => run::main(&args),
         Command::Explain(args) => explain::main(&args),
+        Command::Shrink(args) => shrink::main(&args),
         Command::Rules(args) => rules::main(&args).map(|()| true),
         Command::Export(args) => export::main(&args).map(|()| true),
         Command::Bench(args) => arcspec::bench::main(args).map(|()| true),

@@ -93,6 +93,7 @@ impl Generator {
                 Script::Program(self.program(
                     words.take(2 + dice.between(length / 2, length) as usize),
                     &SCALES,
+                    false,
                 ))
             }
             Suite::Soaks => {
@@ -101,8 +102,11 @@ impl Generator {
                     strict: false,
                 };
                 let length = dice.pick(&[2, 4, 6, 8, 12, 24]);
-                let program =
-                    one_thread.program(words.take(2 + length), &[(0, 600), (12, 300), (1100, 100)]);
+                let program = one_thread.program(
+                    words.take(2 + length),
+                    &[(0, 600), (12, 300), (1100, 100)],
+                    false,
+                );
                 let program = match dice.one_in(4) {
                     true => clear_weak_variables_last(&program),
                     false => program,
@@ -120,16 +124,25 @@ impl Generator {
     }
 
     /// The program that a fuzzer's bytes stand for. Every input is one.
-    pub fn from_bytes(&self, bytes: &[u8]) -> Program {
+    ///
+    /// With `threaded`, about half of its statements are on other threads than the first.
+    pub fn from_bytes(&self, bytes: &[u8], threaded: bool) -> Program {
         let words = bytes
             .as_chunks()
             .0
             .iter()
             .map(|word| u64::from_be_bytes(*word));
-        self.program(words.take(MAX_WORDS), &SCALES)
+        // A huge repeat would take seconds under a sanitizer.
+        let [scales @ .., _huge] = &SCALES;
+        self.program(words.take(MAX_WORDS), scales, threaded)
     }
 
-    fn program(&self, mut words: impl Iterator<Item = u64>, scales: &[(u32, u32)]) -> Program {
+    fn program(
+        &self,
+        mut words: impl Iterator<Item = u64>,
+        scales: &[(u32, u32)],
+        threaded: bool,
+    ) -> Program {
         let mut header = || Dice(words.next().unwrap_or(0));
         let (mut shape, swarm) = (header(), header());
         let scale = if self.features.contains(Feature::Bulk) {
@@ -150,7 +163,7 @@ impl Generator {
                 features -= feature
             }
         };
-        keep(Feature::Threads, shape.one_in(14));
+        keep(Feature::Threads, shape.one_in(14) || threaded);
         keep(Feature::Weak, !shape.one_in(3));
         keep(Feature::Bodies, !shape.one_in(3));
         let mix = Mix {
@@ -168,6 +181,7 @@ impl Generator {
                 false => !shape.one_in(3),
             },
             reckless: self.strict && shape.one_in(6),
+            threaded,
             eager_claims: shape.pick(&[2, 4, 16]),
         };
         Program {

@@ -22,6 +22,8 @@ pub(super) struct Mix {
     pub outer_pool: bool,
     /// Whether it makes calls that only reference behaviour makes valid.
     pub reckless: bool,
+    /// Whether it switches threads far more often than usual.
+    pub threaded: bool,
     /// A return is claimed at once, one time in this many.
     pub eager_claims: u32,
 }
@@ -146,7 +148,12 @@ impl<W: Iterator<Item = u64>> Writer<W> {
         let mut menu = Vec::with_capacity(96);
         for (choice, weight, needs) in MENU {
             if needs.is_none_or(|feature| mix.features.contains(feature)) {
-                menu.extend(std::iter::repeat_n(choice, weight));
+                let boost = if mix.threaded && choice == Choice::On {
+                    4
+                } else {
+                    1
+                };
+                menu.extend(std::iter::repeat_n(choice, weight * boost));
             }
         }
         let mut kinds = Vec::with_capacity(24);
