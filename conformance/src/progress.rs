@@ -93,8 +93,8 @@ impl Progress {
         Function::from_repr(self.function.get().checked_sub(1)? as u8)
     }
 
-    pub(crate) fn set_blame(&self, rule: Rule) {
-        self.blame.set(rule as u64 + 1);
+    pub(crate) fn set_blame(&self, rule: Option<Rule>) {
+        self.blame.set(rule.map_or(0, |rule| rule as u64 + 1));
     }
 
     pub(crate) fn blame(&self) -> Option<Rule> {

@@ -90,7 +90,7 @@ rules! {
         "Tagged pointers and immortal objects survive every call, and a weak variable holds one for ever.";
     CountOwn "count.own" Spec [OwnCount] "ARC: objc_retain, objc_release"
         "An object that keeps its own count is reached by messages, and the memory around it is left alone.";
-    CountRace "count.race" Spec [Races] "ARC: Retain count semantics"
+    CountRace "count.race" Implied [Races] "any object that two threads share"
         "Counts stay exact when threads retain and release at once, and a dealloc sees what they wrote before.";
     CountExact "count.exact" Reference [Count] "the model"
         "Retain counts and releases are exactly the model's: none is added, merged or put off.";
@@ -103,7 +103,7 @@ rules! {
     ReturnUnsafeClaim "return.unsafe-claim" Implied [UnsafeClaim] "a returned object that the caller does not keep"
         "An unsafe claim releases nothing but a handed-off reference.";
     ReturnHandOff "return.hand-off" Reference [Return Claim] "the model"
-        "A claim succeeds exactly when its object is pending: returned, with no pool operation since.";
+        "A claim succeeds exactly when its object is pending: returned, with no pool operation, return or other claim since.";
     ReturnUnsafeHandOff "return.unsafe-hand-off" Reference [Return UnsafeClaim] "objc4"
         "The unsafe claim of a pending object releases it at once.";
     WeakLoad "weak.load" Spec [Weak] "ARC: objc_loadWeak, objc_loadWeakRetained"

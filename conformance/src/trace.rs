@@ -193,7 +193,7 @@ pub trait Observer {
     /// The innermost step has ended. This runs on the thread that the step ran on.
     fn step_done(&mut self) {}
 
-    /// An `expect` line has failed, for the first time in this run.
+    /// An `expect` line has failed for the first time.
     fn missed(&mut self) {}
 }
 

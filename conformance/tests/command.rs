@@ -106,7 +106,7 @@ fn the_example_port_conforms() {
 #[rstest]
 #[case("page_edge_drops_entry", "pool.drain")]
 #[case("fifth_referrer_dropped", "")]
-#[case("store_dying_aborts", "safety.crash")]
+#[case("store_dying_aborts", "weak.store-dying")]
 #[case("full_stack_exits", "safety.crash")]
 #[case("load_dying_keeps_lock", "safety.hang")]
 #[case("leak_weak_records", "safety.leak")]
@@ -207,7 +207,7 @@ fn known_failures_are_excused_and_an_unexpected_pass_fails() {
 #[test]
 fn ids_filter_a_run() {
     let (ran, report) = report(check("store_dying_returns_it").args(["--rule", "Pool.Drain,call"]));
-    ran.succeeds();
+    ran.succeeds().says("weak.store-dying is also violated");
     assert_eq!(rules(&report, "passed"), ["pool.drain", "call.result"]);
     run(check("").args(["--rule", "pool.drian"]))
         .exits(2)
@@ -246,6 +246,25 @@ fn jobs_change_nothing_and_shards_share_the_programs() {
         calls(&["--cases=700", "--shard=1/2"]) + calls(&["--cases=700", "--shard=2/2"]),
         calls(&["--cases=1400"])
     );
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_race_that_never_overlaps_is_skipped() {
+    let folder = TempDir::new().unwrap();
+    let (race, arcspec) = (
+        file(&folder, "race.arc", "race 4000 { retain a } { retain a }"),
+        arcspec(),
+    );
+    let first_processor = "exec taskset -c $(taskset -cp $$ | sed 's/.*: //; s/[-,].*//') \"$@\"";
+    let mut pinned = Command::new("sh");
+    pinned
+        .args(["-c", first_processor, "sh"])
+        .arg(arcspec.get_program())
+        .args(arcspec.get_args());
+    run(pinned.arg("run").arg(race))
+        .exits(2)
+        .says("skipped: only ");
 }
 
 #[test]
@@ -292,6 +311,17 @@ fn run_holds_a_port_to_the_expect_lines_that_every_port_owes() {
         .exits(1)
         .says("observed:    dealloc a, b");
     run(&mut replay("oldest_first", &order("a, b"))).succeeds();
+    run(&mut replay("oldest_first", &order("b, a; expect live 7")))
+        .exits(1)
+        .says("expect live 7");
+    let count = file(
+        &folder,
+        "count.arc",
+        "push p; a = new; return a; b = claim; expect count a 1",
+    );
+    run(&mut replay("hand_off_never", &count))
+        .succeeds()
+        .says("differs");
     run(&mut replay("oldest_first", &order("a")))
         .exits(1)
         .says("script.expect");

@@ -101,6 +101,7 @@ fn report(rule: Rule, script: Script) -> Report {
         reproducible: true,
     };
     Report {
+        unselected: Vec::new(),
         target: test_port().display().to_string(),
         family: "C port".into(),
         seed: 0,

@@ -50,6 +50,7 @@ fn report(text: &str) -> Report {
     let script = "push p; a = new; repeat 3 { retain-autorelease a; push q; pop q }; pop p";
     let broken = [Rule::PoolDrain, Rule::PoolOrder, Rule::WeakLoad];
     Report {
+        unselected: Vec::new(),
         target: text.into(),
         family: text.into(),
         seed: 5,

@@ -118,6 +118,7 @@ fn a_brace_may_start_a_line_and_a_name_may_change_case() {
     "race 10 { load v } { }",
     "1:11: a race can only use these steps: release a;"
 )]
+#[case("soak 3\nexpect live 0", "1:1: a soak measures the heap")]
 #[case(
     "race 10 tagged { } { }",
     "1:9: a race needs objects that can be deallocated"
@@ -217,6 +218,10 @@ fn an_expect_line_that_does_not_hold_says_what_was_found(
 #[case::self_escapes("a = new { local = retain self; b = retain local }; release a", 1)]
 #[case::no_pool("a = new; autorelease a; return a; w = weak a; load-autorelease w", 3)]
 #[case::unbalanced_self("push p; a = new { release self; autorelease self }; release a", 2)]
+#[case::dying_block(
+    "a = new block { local = retain self; unsafe-claim self }; release a",
+    2
+)]
 #[case::exit_twice("on t { }; exit t; exit t", 1)]
 #[case::deep_deallocs(
     "repeat 70 { a[i] = new { repeat 70 { release a[i] } } }; release a",

@@ -86,8 +86,10 @@ impl Campaign {
 
         'search: while self.cases.is_none_or(|cases| programs < cases) {
             let size = schedule.next_size(self.cases.map(|cases| cases - programs));
+            // The first round always ends, so that even a paused or starved check tries each suite.
+            let time = self.time.filter(|_| programs > 0);
             for suite in self.suites(features) {
-                if self.time.is_some_and(|time| searched >= time) || triage.should_stop() {
+                if time.is_some_and(|time| searched >= time) || triage.should_stop() {
                     break 'search;
                 }
                 let (began, masks) = (Instant::now(), triage.masks());
@@ -100,9 +102,7 @@ impl Campaign {
                     masks,
                 };
                 let batches = schedule.batches(template, size, self.shard);
-                let deadline = self
-                    .time
-                    .and_then(|time| began.checked_add(time - searched));
+                let deadline = time.and_then(|time| began.checked_add(time - searched));
                 let findings = triage.findings().len();
                 let round = crew.run(&batches, &tally, deadline, triage.patience(), &|tally| {
                     show(tally, findings)

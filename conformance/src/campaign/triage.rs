@@ -12,6 +12,7 @@ use crate::execute::spell_out_cleanup;
 use crate::failure::{Failure, Symptom};
 use crate::feature::{Feature, Features};
 
+use crate::generate::Suite;
 use crate::program::{Op, Plan, Program, Race};
 use crate::report::Finding;
 use crate::rule::Rule;
@@ -73,8 +74,6 @@ impl<'c> Triage<'c> {
     }
 
     pub fn into_findings(mut self) -> Vec<Finding> {
-        self.findings
-            .retain(|finding| self.campaign.rules.contains(finding.failure.rule));
         self.findings.sort_by_key(|finding| finding.failure.rule);
         self.findings
     }
@@ -112,6 +111,7 @@ impl<'c> Triage<'c> {
         suspects.sort_by_cached_key(|(script, one)| {
             (!one.failure.rule.is_binding(), script.steps(), one.case)
         });
+        let gathered = self.patience;
         for (script, suspect) in suspects {
             let (features, Failure { symptom, rule, .. }) =
                 (script.features(), suspect.failure.clone());
@@ -125,7 +125,7 @@ impl<'c> Triage<'c> {
             let allowed = if rule.is_binding() { ATTEMPTS } else { 1 };
             if is_new && attempts < allowed && !self.should_stop() {
                 self.attempts.insert((symptom, rule), attempts + 1);
-                self.investigate(crew, script, &suspect)?;
+                self.investigate(crew, script, &suspect, gathered)?;
             }
             if let Some(known) = self.known.iter_mut().find(|known| explains(known)) {
                 known.cost += suspect.cost();
@@ -142,11 +142,13 @@ impl<'c> Triage<'c> {
         Ok(())
     }
 
+    /// `gathered` is the patience with which the suspect was found.
     fn investigate(
         &mut self,
         crew: &mut Crew,
         script: Script,
         suspect: &Suspect,
+        gathered: Patience,
     ) -> Result<(), Error> {
         let (began, original) = (Instant::now(), &suspect.failure);
         let strictness = match suspect.batch.strictness(suspect.case) {
@@ -169,11 +171,25 @@ impl<'c> Triage<'c> {
             Some((script, failure)) => (script, failure, true),
             // The port is slow or has a large cache. From now on, only the full evidence will do.
             None if matches!(original.symptom, Symptom::Hang | Symptom::Leak)
-                && self.patience == Patience::Quick =>
+                && gathered == Patience::Quick =>
             {
                 self.patience = Patience::Thorough;
                 self.attempts.remove(&(original.symptom, original.rule));
                 return Ok(());
+            }
+            // An earlier case in that process may have left the specification, and corrupted it.
+            None if self.campaign.strict
+                && original.rule.is_binding()
+                && suspect.batch.suite == Suite::Programs =>
+            {
+                (
+                    script,
+                    Failure {
+                        rule: Rule::ModelTrace,
+                        ..original.clone()
+                    },
+                    false,
+                )
             }
             None => (script, original.clone(), false),
         };
@@ -214,6 +230,11 @@ impl<'c> Triage<'c> {
 
     /// Keeps `new` unless it is another face of a finding that is there.
     fn record(&mut self, new: Finding) {
+        let selected = self.campaign.rules;
+        let subsumes = |one: &Finding, other: &Finding| {
+            let rule = one.failure.rule;
+            (selected.contains(rule) || rule == other.failure.rule) && subsumes(one, other)
+        };
         if self.findings.iter().any(|old| subsumes(old, &new)) {
             return;
         }
@@ -237,7 +258,11 @@ fn subsumes(one: &Finding, other: &Finding) -> bool {
     let no_longer = length(one) <= length(other);
     let (signature, other_signature) = (one.script.features(), other.script.features());
     match (one.reproducible, other.reproducible) {
-        (_, false) => rule == other_rule || one.reproducible && rule.is_binding(),
+        // A race may well not repeat. Anything else that does not is likely to be an after-effect.
+        (_, false) => {
+            let is_race = matches!(other.script, Script::Race(_));
+            rule == other_rule || one.reproducible && rule.is_binding() && !is_race
+        }
         (false, true) => false,
         // One example describes a difference.
         _ if rule == other_rule && !rule.is_binding() => no_longer,

@@ -191,7 +191,13 @@ impl<'a, P: Port + Sync> Checker<'a, P> {
             .exercise(Rule::ScriptExpect, plan.expects.into());
         let outcome = self.watch(plan, options, Some(&self.expected));
         // A line that holds on the model and fails on a legal port is only a difference.
-        let counts = |miss: &Miss| strict || on_model.miss.is_some_and(|too| too.line == miss.line);
+        let counts = |miss: &Miss| {
+            strict
+                || on_model
+                    .misses
+                    .iter()
+                    .any(|too| too.address == miss.address)
+        };
         match watch::verdict(outcome, counts) {
             Err(failure)
                 if failure.symptom == Symptom::Difference && strictness == Strictness::Allowed =>

@@ -10,7 +10,7 @@
 //! further call is made, and the rounds are leaked.
 
 use super::{Checker, Patience};
-use crate::execute::POISON;
+use crate::execute::{NoThread, POISON};
 use crate::failure::{Failure, Position, Symptom};
 use crate::feature::Feature;
 use crate::port::{Id, Life, Listener, Port, listen};
@@ -18,6 +18,7 @@ use crate::program::{Move, Race};
 use crate::progress::Progress;
 use crate::rule::Rule;
 use crate::trace::Function;
+use std::mem::ManuallyDrop;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
@@ -57,7 +58,7 @@ struct Heat<'a, P> {
     sides: &'a [Vec<Move>; 2],
     uses_weak: bool,
     first_life: Life,
-    rounds: Vec<Round>,
+    rounds: &'a [Round],
     reached: [Reached; 2],
     racing: AtomicBool,
     fault: OnceLock<Fault>,
@@ -72,7 +73,7 @@ impl<P: Port + Sync> Checker<'_, P> {
             Rule::CountRace
         };
         let progress = self.progress();
-        progress.set_blame(rule);
+        progress.set_blame(Some(rule));
         progress.set_function(Some(Function::Release));
         let sides = [0, 1].map(|side| legal_moves(&race.sides[side], &race.sides[1 - side]));
         let wanted = race.rounds as usize;
@@ -82,15 +83,17 @@ impl<P: Port + Sync> Checker<'_, P> {
         };
         let mut overlapped = 0;
         for _ in 0..wanted.div_ceil(Race::HEAT) * tries {
+            let rounds: Vec<_> = std::iter::repeat_with(Round::default)
+                .take(Race::HEAT)
+                .collect();
+            let rounds = ManuallyDrop::new(rounds);
             let heat = Heat {
                 port: self.port,
                 progress,
                 sides: &sides,
                 uses_weak,
                 first_life: Life::reserve(),
-                rounds: std::iter::repeat_with(Round::default)
-                    .take(Race::HEAT)
-                    .collect(),
+                rounds: &rounds,
                 reached: Default::default(),
                 racing: false.into(),
                 fault: OnceLock::new(),
@@ -98,7 +101,6 @@ impl<P: Port + Sync> Checker<'_, P> {
             let together = heat.run(race);
             progress.exercise(rule, together as u64);
             if let Some(&(symptom, expected, observed)) = heat.fault.get() {
-                std::mem::forget(heat.rounds);
                 let (expected, observed) = (expected.into(), observed.into());
                 return Err(Failure {
                     rule,
@@ -108,6 +110,7 @@ impl<P: Port + Sync> Checker<'_, P> {
                     position: Position::default(),
                 });
             }
+            drop(ManuallyDrop::into_inner(rounds));
             overlapped += together;
             if overlapped >= wanted {
                 break;
@@ -150,12 +153,13 @@ impl<P: Port + Sync> Heat<'_, P> {
         let start = Barrier::new(2);
         self.racing.store(true, Relaxed);
         let overlapped = std::thread::scope(|scope| {
-            let other = scope.spawn(|| {
+            let other = std::thread::Builder::new().spawn_scoped(scope, || {
                 // SAFETY: the heat outlives the guard.
                 let _listening = unsafe { listen(self) };
                 start.wait();
                 self.play(1)
             });
+            let other = other.unwrap_or_else(NoThread::raise);
             start.wait();
             self.play(0)
                 .min(other.join().expect("the port does not panic"))

@@ -22,7 +22,7 @@ pub(super) struct Watch<'a> {
     suspended: Vec<Option<Function>>,
     violation: Option<Box<Failure>>,
     difference: Option<Failure>,
-    missed_at: Position,
+    missed_at: Vec<Position>,
 }
 
 impl<'a> Watch<'a> {
@@ -42,7 +42,7 @@ impl<'a> Watch<'a> {
             suspended: Vec::new(),
             violation: None,
             difference: None,
-            missed_at: Position::default(),
+            missed_at: Vec::new(),
         }
     }
 
@@ -63,7 +63,7 @@ impl<'a> Watch<'a> {
             Event::DeallocEnd => progress.set_function(self.suspended.pop().flatten()),
             Event::Unspecified(rule) => {
                 progress.exercise(rule, 1);
-                progress.set_blame(rule);
+                progress.set_blame(Some(rule));
                 self.judging = false;
             }
             _ => {}
@@ -111,14 +111,15 @@ impl Observer for Watch<'_> {
     }
 
     fn missed(&mut self) {
-        self.missed_at = self.progress.position();
+        self.missed_at.push(self.progress.position());
     }
 }
 
-/// The worst failure of a run. `counts` says whether a failed `expect` line is one.
+/// The worst failure of a run. A missed `expect` line that `counts` is a violation, and any other
+/// is a difference.
 pub(super) fn verdict(
     outcome: Outcome<Watch>,
-    counts: impl FnOnce(&Miss) -> bool,
+    counts: impl Fn(&Miss) -> bool,
 ) -> Result<(), Failure> {
     let Watch {
         violation,
@@ -126,16 +127,24 @@ pub(super) fn verdict(
         missed_at,
         ..
     } = outcome.observer;
-    let unmet = outcome.miss.filter(counts).map(|miss| Failure {
-        rule: Rule::ScriptExpect,
-        symptom: Symptom::Unmet,
-        expected: miss.line,
-        observed: miss.observed,
-        position: missed_at,
-    });
-    violation
+    let missed = |counted, rule, symptom| {
+        let (miss, &position) = outcome
+            .misses
+            .iter()
+            .zip(&missed_at)
+            .find(|(miss, _)| counts(miss) == counted)?;
+        Some(Failure {
+            rule,
+            symptom,
+            expected: miss.line.clone(),
+            observed: miss.observed.clone(),
+            position,
+        })
+    };
+    let worst = violation
         .map(|failure| *failure)
-        .or(unmet)
+        .or_else(|| missed(true, Rule::ScriptExpect, Symptom::Unmet))
         .or(difference)
-        .map_or(Ok(()), Err)
+        .or_else(|| missed(false, Rule::ModelTrace, Symptom::Difference));
+    worst.map_or(Ok(()), Err)
 }

@@ -25,6 +25,7 @@ Examples:
   arcspec check build/libobjc.so --known-failures known.txt --junit arcspec.xml
   arcspec check build/libobjc.so --rule weak --time 10m --shard 2/4
   arcspec check build/libobjc.so --wrapper valgrind
+  arcspec check old/libobjc.so new/libobjc.so --html report.html
 
 Exit status: 0 conforms, 1 does not, 2 could not check.")]
 pub struct Args {

@@ -1,13 +1,13 @@
 //! The files that `arcspec check` writes.
 
 use anyhow::{Context, Result};
-use arcspec::report::Report;
+use arcspec::report::{Finding, Report};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct Outputs {
-    /// Save each finding in this folder, as <rule>-<n>.arc and as a standalone C file
+    /// Save each failure in this folder, as <rule>-<n>.arc and as a standalone C file
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Write the results as JSON
@@ -59,7 +59,11 @@ impl Outputs {
                     out.join(format!("{number}-{name}"))
                 };
                 create_folder(&folder)?;
-                for (name, finding) in report.named_findings() {
+                let fails = |finding: &Finding| report.strict || finding.failure.rule.is_binding();
+                for (name, finding) in report
+                    .named_findings()
+                    .filter(|(_, finding)| fails(finding))
+                {
                     write(
                         &folder.join(format!("{name}.arc")),
                         finding.script.to_string(),

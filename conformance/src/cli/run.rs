@@ -7,7 +7,7 @@ use arcspec::campaign::Crew;
 use arcspec::checker::{Patience, Reference};
 use arcspec::program::Plan;
 use arcspec::trace::{Event, Observer};
-use arcspec::{Script, Strictness};
+use arcspec::{Rule, Script, Strictness};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -61,7 +61,17 @@ pub fn main(args: &Args) -> Result<bool> {
             } else {
                 String::new()
             };
-            match worker.check(script, strictness, Patience::Thorough)? {
+            let failure = worker.check(script, strictness, Patience::Thorough)?;
+            let overlapped =
+                worker.tally.exercised(Rule::CountRace) + worker.tally.exercised(Rule::WeakRace);
+            match failure {
+                None if matches!(script, Script::Race(race) if overlapped < u64::from(race.rounds / 4)) =>
+                {
+                    say(format_args!(
+                        "{path}{mode}: skipped: only {overlapped} rounds had two threads running at once"
+                    ));
+                    skipped += 1;
+                }
                 None => say(format_args!(
                     "{path}{mode}: ok{}",
                     skipped_statements(script, strict)
@@ -76,8 +86,7 @@ pub fn main(args: &Args) -> Result<bool> {
     }
     if conforms && skipped > 0 {
         bail!(
-            "{skipped} of {} scripts need what {} lacks",
-            scripts.len(),
+            "some scripts could not be checked on {}",
             target::name(args.port.as_deref())
         );
     }

@@ -13,7 +13,12 @@ pub struct Miss {
     pub line: String,
     /// What was found instead.
     pub observed: String,
+    /// Tells it from other lines with the same text.
+    pub(crate) address: usize,
 }
+
+/// How many lines can miss in one run before the rest go unrecorded.
+const MISSES: usize = 256;
 
 /// How many objects a message lists before it counts the rest.
 const LISTED: usize = 12;
@@ -21,18 +26,35 @@ const LISTED: usize = 12;
 impl<P: Port, O: Observer> Machine<'_, P, O> {
     #[cold]
     pub(super) fn expect(&self, op: &Op, expectation: &Expectation, scope: &Scope) {
-        if let Err(observed) = self.evaluate(expectation, scope)
-            && self.miss.borrow().is_none()
+        let address = std::ptr::from_ref(op).addr();
+        let is_news = {
+            let misses = self.misses.borrow();
+            misses.len() < MISSES && misses.iter().all(|miss| miss.address != address)
+        };
+        if let Err(observed) = self.evaluate(expectation, scope, is_news)
+            && is_news
         {
-            self.miss.replace(Some(Miss {
+            self.misses.borrow_mut().push(Miss {
                 line: statement(self.plan, op),
                 observed,
-            }));
+                address,
+            });
             self.observer.borrow_mut().missed();
         }
     }
 
-    fn evaluate(&self, expectation: &Expectation, scope: &Scope) -> Result<(), String> {
+    /// Naming objects takes time, so it is done only if a miss would be `news`.
+    fn evaluate(&self, expectation: &Expectation, scope: &Scope, news: bool) -> Result<(), String> {
+        let require = |holds: bool, describe: &dyn Fn(&Naming) -> String| {
+            if holds || !news {
+                return Ok(());
+            }
+            let objects = self.objects.borrow();
+            Err(describe(&Naming::new(
+                self.plan,
+                objects[1..].iter().map(|record| record.origin),
+            )))
+        };
         let slot = |sort, var: &Var| self.plan.slot(sort, *var, scope.i);
         let made = |var: &Var| self.strong[slot(Sort::Strong, var) as usize].made.get();
         let record = |value: Ref| self.objects.borrow()[value.object.index()];
@@ -43,16 +65,14 @@ impl<P: Port, O: Observer> Machine<'_, P, O> {
                     .iter()
                     .copied()
                     .eq(objects.iter().map(|var| made(var).object));
-                self.require(holds, |naming| describe_deallocs(naming, &deallocs))
+                require(holds, &|naming| describe_deallocs(naming, &deallocs))
             }
             Expectation::Alive(var) | Expectation::Gone(var) | Expectation::Count(var, _)
                 if made(var).is_nil() =>
             {
                 Err("no object has been made into that variable".into())
             }
-            Expectation::Gone(var) => {
-                self.require(record(made(var)).gone, |_| "it is alive".into())
-            }
+            Expectation::Gone(var) => require(record(made(var)).gone, &|_| "it is alive".into()),
             Expectation::Alive(var) | Expectation::Count(var, _) if record(made(var)).gone => {
                 Err("it has been deallocated".into())
             }
@@ -62,11 +82,11 @@ impl<P: Port, O: Observer> Machine<'_, P, O> {
             }
             Expectation::Count(var, expected) => {
                 let count = self.retain_count(made(var));
-                self.require(count == *expected, |_| format!("its count is {count}"))
+                require(count == *expected, &|_| format!("its count is {count}"))
             }
             Expectation::Live(expected) => {
                 let live = self.live.get();
-                self.require(live == *expected, |_| format!("{live} alive"))
+                require(live == *expected, &|_| format!("{live} alive"))
             }
             Expectation::Holds(sort, var, object) => {
                 let slot = slot(*sort, var);
@@ -82,23 +102,11 @@ impl<P: Port, O: Observer> Machine<'_, P, O> {
                     _ => self.strong[slot as usize].value.get(),
                 };
                 let holds = held.object == object.as_ref().map_or(Ref::NIL, made).object;
-                self.require(holds, |naming| {
+                require(holds, &|naming| {
                     format!("it gives {}", naming.object(held.object))
                 })
             }
         }
-    }
-
-    /// Only the first miss is reported, so only it is worth describing.
-    fn require(&self, holds: bool, describe: impl FnOnce(&Naming) -> String) -> Result<(), String> {
-        if holds || self.miss.borrow().is_some() {
-            return Ok(());
-        }
-        let objects = self.objects.borrow();
-        Err(describe(&Naming::new(
-            self.plan,
-            objects[1..].iter().map(|record| record.origin),
-        )))
     }
 }
 

@@ -11,7 +11,7 @@
 //! 2. **Pools.** A token is popped only if its pool is open on this thread, and was pushed inside
 //!    the running dealloc body or run loop, if there is one.
 //! 3. **Weak variables.** They never move, and each is known to be registered or not. If the
-//!    program halts they are leaked, since the port may still write to them.
+//!    program halts or panics they are leaked, since the port may still write to them.
 //! 4. **Threads.** One runs at a time, and all have ended before the machine is dropped.
 
 mod cleanup;
@@ -24,7 +24,7 @@ mod weak;
 pub(crate) use cleanup::clear_weak_variables_last;
 pub use cleanup::spell_out_cleanup;
 pub use expect::Miss;
-pub(crate) use threads::{OsThreads, Threads};
+pub(crate) use threads::{NoThread, OsThreads, Threads};
 pub(crate) use weak::POISON;
 
 use crate::feature::Feature;
@@ -32,6 +32,7 @@ use crate::port::{Id, Life, Port, listen};
 use crate::program::{Op, Operand, Place, Plan, Sort, Var};
 use crate::trace::{Call, Event, Object, Observer};
 use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
 
 /// A dealloc this deep inside others runs no body, so that no program overflows the stack.
 pub const MAX_DEALLOC_DEPTH: u32 = 64;
@@ -50,8 +51,8 @@ pub(crate) struct Options {
 pub struct Outcome<O> {
     /// The observer, which has seen the whole run.
     pub observer: O,
-    /// The first `expect` line that did not hold.
-    pub miss: Option<Miss>,
+    /// The `expect` lines that did not hold.
+    pub misses: Vec<Miss>,
     /// How many statements and dealloc bodies were skipped to keep the program valid.
     pub skipped: u64,
 }
@@ -74,12 +75,12 @@ impl<P: Port> Stage<'_, P> {
             let _joining = Joining(&machine);
             machine.run_program();
         }
-        if machine.halted.get() {
-            Box::leak(machine.weak); // Invariant 3.
+        if !machine.halted.get() {
+            drop(ManuallyDrop::into_inner(machine.weak)); // Invariant 3.
         }
         Outcome {
             observer: machine.observer.into_inner(),
-            miss: machine.miss.into_inner(),
+            misses: machine.misses.into_inner(),
             skipped: machine.skipped.get(),
         }
     }
@@ -172,10 +173,10 @@ struct Machine<'a, P, O> {
     observer: RefCell<O>,
     halted: Cell<bool>,
     skipped: Cell<u64>,
-    miss: RefCell<Option<Miss>>,
+    misses: RefCell<Vec<Miss>>,
 
     strong: Box<[objects::Strong]>,
-    weak: Box<[weak::Variable]>,
+    weak: ManuallyDrop<Box<[weak::Variable]>>,
     unretained: Box<[Cell<Ref>]>,
     pool_names: Box<[Cell<pools::Name>]>,
 
@@ -217,9 +218,9 @@ impl<'a, P: Port, O: Observer> Machine<'a, P, O> {
             observer: observer.into(),
             halted: false.into(),
             skipped: 0.into(),
-            miss: None.into(),
+            misses: RefCell::default(),
             strong: table(plan, Sort::Strong),
-            weak: table(plan, Sort::Weak),
+            weak: ManuallyDrop::new(table(plan, Sort::Weak)),
             unretained: table(plan, Sort::Unretained),
             pool_names: table(plan, Sort::Pool),
             objects: objects.into(),

@@ -133,7 +133,7 @@ impl<'a, P: Port, O: Observer> Machine<'a, P, O> {
         let dying = scope.is_dying(value);
         let allowed = match verb {
             Verb::Release if owned => true,
-            Verb::UnsafeClaim => true,
+            Verb::UnsafeClaim => !dying || self.kind(value) != Kind::Block,
             Verb::Count | Verb::Send | Verb::Associate => !dying && self.kind(value).is_mortal(),
             _ if dying => self.rely_on(Rule::CountUnbalancedSelf),
             _ => verb == Verb::Release || value.is_nil() || self.may_autorelease(),

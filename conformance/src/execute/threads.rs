@@ -19,6 +19,15 @@ pub(crate) trait Threads {
     fn exit(&self, thread: usize);
 }
 
+/// The payload of a panic that is the system's doing, and not the port's.
+pub(crate) struct NoThread(pub std::io::Error);
+
+impl NoThread {
+    pub fn raise<T>(error: std::io::Error) -> T {
+        std::panic::panic_any(Self(error))
+    }
+}
+
 /// Real threads. Use them only with a port that is `Sync`.
 #[derive(Default)]
 pub(crate) struct OsThreads(RefCell<Vec<Option<OsThread>>>);
@@ -56,7 +65,7 @@ impl OsThread {
         Self {
             jobs,
             done,
-            handle: handle.expect("the system has room for a thread"),
+            handle: handle.unwrap_or_else(NoThread::raise),
         }
     }
 }

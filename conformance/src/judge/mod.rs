@@ -200,6 +200,10 @@ impl<'a> Judge<'a> {
             Call::UnsafeClaim(object) => {
                 self.claim(object, Rule::ReturnUnsafeClaim, Rule::ReturnUnsafeHandOff);
             }
+            Call::InitWeak(_, object)
+            | Call::StoreWeak(_, object)
+            | Call::InitWeakOrNil(_, object)
+            | Call::StoreWeakOrNil(_, object) => self.begin_weak_store(object),
             Call::Exit => self.begin_exit(),
             _ => {}
         }

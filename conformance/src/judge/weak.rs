@@ -42,6 +42,12 @@ impl Judge<'_> {
             .unwrap_or(rule)
     }
 
+    /// Apple's runtime aborts on a dying object, and that crash belongs to this rule.
+    pub(super) fn begin_weak_store(&self, object: Object) {
+        self.progress
+            .set_blame((self.unless_dying(object) != object).then_some(Rule::WeakStoreDying));
+    }
+
     pub(super) fn store_weak(&mut self, slot: Slot, object: Object, result: Object) -> Verdict {
         let stored = self.unless_dying(object);
         let (set_by, symptom) = match stored == object {
@@ -49,6 +55,7 @@ impl Judge<'_> {
             false => (Rule::WeakStoreDying, Symptom::StoredDying),
         };
         self.progress.exercise(set_by, 1);
+        self.progress.set_blame(None);
         self.weak[slot as usize] = Variable {
             object: stored,
             maybe_nil: false,

@@ -108,6 +108,8 @@ pub struct Report {
     pub rules: Vec<RuleResult>,
     /// The findings, in the order of their rules.
     pub findings: Vec<Finding>,
+    /// The rules that were violated but not selected.
+    pub unselected: Vec<Rule>,
 }
 
 impl Report {
@@ -117,13 +119,14 @@ impl Report {
         port: &Description,
         wrapped: bool,
         tally: Tally,
-        findings: Vec<Finding>,
+        mut findings: Vec<Finding>,
         elapsed: Duration,
     ) -> Self {
         let broken: Rules = findings
             .iter()
             .map(|finding| finding.failure.rule)
             .collect();
+        findings.retain(|finding| campaign.rules.contains(finding.failure.rule));
         let result = |rule: Rule| {
             let exercised = match rule {
                 Rule::SafetyMemory if !wrapped => 0,
@@ -133,7 +136,7 @@ impl Report {
             let verdict = match broken.contains(rule) {
                 true if rule.is_binding() || campaign.strict => Verdict::Failed,
                 true => Verdict::Differs,
-                false if exercised > 0 => Verdict::Passed,
+                false if exercised >= enough(rule) => Verdict::Passed,
                 false => Verdict::Skipped(why_skipped(rule, campaign, port)),
             };
             RuleResult {
@@ -153,6 +156,10 @@ impl Report {
             seconds: elapsed.as_secs_f64(),
             rules: campaign.rules.iter().map(result).collect(),
             findings,
+            unselected: (broken - campaign.rules)
+                .iter()
+                .filter(|rule| rule.is_binding())
+                .collect(),
         }
     }
 
@@ -215,6 +222,14 @@ fn printable(text: &str) -> String {
     printed
 }
 
+/// How often a rule must be exercised before it can be said to pass.
+fn enough(rule: Rule) -> u64 {
+    match rule {
+        Rule::CountRace | Rule::WeakRace => 1000,
+        _ => 1,
+    }
+}
+
 fn why_skipped(rule: Rule, campaign: &Campaign, port: &Description) -> String {
     let left_out = (rule.needs() & campaign.without).iter().next();
     let has_immortals = !port
@@ -230,7 +245,9 @@ fn why_skipped(rule: Rule, campaign: &Campaign, port: &Description) -> String {
             "only a strict check runs it".into()
         }
         (Rule::SafetyMemory, ..) => "no wrapper was given".into(),
-        (Rule::WeakRace | Rule::CountRace, ..) => "no two threads ran at the same moment".into(),
+        (Rule::WeakRace | Rule::CountRace, ..) => {
+            "too few rounds had two threads running at once".into()
+        }
         _ => "no case reached it".into(),
     }
 }

@@ -67,6 +67,9 @@ impl Display for Report {
                     .try_for_each(|finding| write!(f, "\n{}: {finding}", verdict.label()))?;
             }
         }
+        for rule in &self.unselected {
+            write!(f, "\nnote: {rule} is also violated, but is not selected")?;
+        }
         let (programs, calls) = (HumanCount(self.programs), HumanCount(self.calls));
         writeln!(
             f,

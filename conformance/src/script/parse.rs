@@ -66,6 +66,12 @@ pub(super) fn script(text: &str) -> Parsed<Script> {
             .lexer
             .error(start, "a soak runs on one thread, so it cannot name others"));
     }
+    if Plan::new(&program).expects {
+        return Err(parser.lexer.error(
+            start,
+            "a soak measures the heap, so it takes no `expect` lines",
+        ));
+    }
     Ok(Script::Soak { repeats, program })
 }
 

@@ -165,6 +165,8 @@ pub struct Worker {
     /// Receives all that the worker and its children print.
     output: File,
     wrapped: bool,
+    /// How much its last request checked.
+    pub tally: Tally,
     /// What it has loaded.
     pub description: Description,
 }
@@ -201,6 +203,7 @@ impl Worker {
                 socket,
                 output,
                 wrapped,
+                tally: Tally::default(),
                 description: Description::default(),
             })
         };
@@ -245,6 +248,7 @@ impl Worker {
         let reply =
             send(self.socket.get_ref(), &request).and_then(|()| receive::<Reply>(&mut self.socket));
         let mut reply = reply.map_err(|_| self.lost("running a script"))?;
+        self.tally = reply.tally.clone();
         if let Some(Found { failure, .. }) = &mut reply.stopped
             && matches!(failure.symptom, Symptom::Crash | Symptom::Memory)
         {

@@ -119,6 +119,8 @@ pub fn serve<P: Port + Sync>(open: impl FnOnce(usize) -> Result<(P, Description)
 pub(super) enum Report {
     Difference(Found),
     Stopped(Found),
+    /// The check cannot go on, through no fault of the port.
+    Trouble(String),
     /// Shows that the port did not end the process.
     Finished,
 }

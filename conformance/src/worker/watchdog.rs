@@ -5,8 +5,9 @@
 //! child merely waits its turn, raises no alarm.
 
 use super::serve::Report;
-use super::{Found, MEMORY_ERROR, Reply, Request, receive};
+use super::{Found, MEMORY_ERROR, Reply, Request, receive, send};
 use crate::checker::Patience;
+use crate::execute::NoThread;
 use crate::failure::{Failure, Symptom};
 use crate::progress::Progress;
 use crate::rule::Rule;
@@ -99,9 +100,18 @@ pub(super) fn supervise(
     let ForkResult::Parent { child } = unsafe { fork() }? else {
         die_with_parent();
         _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
-        let worked =
-            Pid::parent() == worker && catch_unwind(AssertUnwindSafe(|| work(&reports))).is_ok();
-        exit_at_once(if worked { 0 } else { 101 });
+        if Pid::parent() == worker
+            && let Err(panic) = catch_unwind(AssertUnwindSafe(|| work(&reports)))
+        {
+            if let Some(NoThread(error)) = panic.downcast_ref() {
+                _ = send(
+                    &reports,
+                    &Report::Trouble(format!("cannot start a thread: {error}")),
+                );
+            }
+            exit_at_once(101);
+        }
+        exit_at_once(0);
     };
     drop(reports);
 
@@ -137,7 +147,13 @@ pub(super) fn supervise(
             Report::Difference(found) => reply.differences.push(found),
             Report::Stopped(found) => reply.stopped = Some(found),
             Report::Finished => finished = true,
+            Report::Trouble(trouble) => return Err(io::Error::other(trouble)),
         }
+    }
+    if !hung && matches!(status, WaitStatus::Signaled(_, Signal::SIGKILL, _)) {
+        return Err(io::Error::other(
+            "its child was killed from outside, perhaps for lack of memory",
+        ));
     }
     if reply.stopped.is_none() && !(finished && status == WaitStatus::Exited(child, 0)) {
         let failure = ending(request, progress, status, hung.then_some(limit));

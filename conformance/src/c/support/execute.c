@@ -172,6 +172,8 @@ static void call_objc_retainAutoreleasedReturnValue(Variable *to, Variable *from
 
 static void call_objc_unsafeClaimAutoreleasedReturnValue(Variable *from) {
     Object *object = from->object;
+    if (is_self(object) && object->kind == BLOCK)
+        return;
     result.object = &nil;
     ENTER(objc_unsafeClaimAutoreleasedReturnValue, .object = object);
     allow_hand_off(object, CLAIMED_UNSAFELY);
