@@ -324,6 +324,7 @@ fn check_saves_reproducers_that_fail_only_while_the_fault_is_there() {
             .arg("--out")
             .arg(out.path());
         let options = [
+            "--strict",
             "--seed",
             "1",
             "--cases",
