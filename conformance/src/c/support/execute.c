@@ -174,6 +174,7 @@ static void call_objc_unsafeClaimAutoreleasedReturnValue(Variable *from) {
     Object *object = from->object;
     if (is_self(object) && object->kind == BLOCK)
         return;
+    if (is_self(object) && object->kind == BLOCK) return;
     result.object = &nil;
     ENTER(objc_unsafeClaimAutoreleasedReturnValue, .object = object);
     allow_hand_off(object, CLAIMED_UNSAFELY);

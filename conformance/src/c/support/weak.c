@@ -16,7 +16,12 @@ static Object *weak_result(Object *last, Id id) {
 static void store_with(Id (*function)(Id *, Id), const char *name, Variable *weak, Object *object) {
     if (!function) skip(text("no %s", name));
     enter((Call){.function = name, .weak = weak, .object = object});
-    check_weak_store(weak, object, weak_result(object, function(&weak->bits, object->id)));
+    /* Apple's runtime aborts on a dying object, and that crash belongs to this rule. */
+    const char *outer_blame = blame;
+    if (!blame && unless_dying(object) != object) blame = "weak.store-dying";
+    Id stored = function(&weak->bits, object->id);
+    blame = outer_blame;
+    check_weak_store(weak, object, weak_result(object, stored));
     leave();
     weak->object = object, weak->registered = true;
 }
