@@ -186,7 +186,7 @@ impl Schedule {
         let (cases, each) = match template.suite {
             Suite::Programs => (size, (size / 32).clamp(64, 2048)),
             Suite::Soaks => (size / 80 + 40, 16),
-            Suite::Races => (size / 1000 + 5, 1),
+            Suite::Races => (size / 300 + 8, 1),
         };
         let first = self.given[template.suite as usize];
         self.given[template.suite as usize] += cases;
