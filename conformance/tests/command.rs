@@ -337,6 +337,9 @@ fn run_says_what_it_skips_and_where_a_script_is_wrong() {
     run_text("push p; pop p; pop p")
         .succeeds()
         .says("1 of its statements");
+    run_text("# nothing\n")
+        .exits(2)
+        .says("x.arc:1:1: the script has no statements");
     run_text("a = new block").exits(2).says("x.arc: skipped: ");
     run_text("push p\n pop")
         .exits(2)

@@ -35,9 +35,14 @@ impl Script {
     /// The most repeats that a soak can start with.
     pub const MAX_REPEATS: u32 = 1_000_000;
 
-    /// Reads a script file.
+    /// Reads a script file. An empty one is refused, since it would pass with nothing checked.
     pub fn load(path: &Path) -> Result<Self, ReadError> {
-        text::load(path, str::parse)
+        text::load(path, |text| match text.parse()? {
+            Self::Program(program) if program.ops.is_empty() => {
+                Err(SyntaxError::at(text, 0, "the script has no statements"))
+            }
+            script => Ok(script),
+        })
     }
 
     /// Its program, unless it is a race.
