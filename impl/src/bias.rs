@@ -323,3 +323,6 @@ pub fn is_biased(object: Id) -> bool {
         .get()
         .is_some_and(|visitor| visitor.address() == owner)
 }
+
+#[cfg(all(test, not(arcspec_loom)))]
+mod tests;

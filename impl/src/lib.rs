@@ -53,3 +53,6 @@ pub use safe::*;
 
 #[cfg(arcspec_loom)]
 pub use platform::simulation;
+
+#[cfg(all(test, not(arcspec_loom)))]
+mod tests;

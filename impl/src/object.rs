@@ -348,6 +348,7 @@ mod tests {
 
     #[test]
     fn a_count_saturates_instead_of_wrapping() {
+        let _turn = crate::tests::turn();
         for retain in [Object::retain_during, Object::try_retain] {
             let object = Object::new(None, std::ptr::null_mut());
             let retain = || bias::visiting(object.id(), |visit| retain(object, &visit));
@@ -358,7 +359,8 @@ mod tests {
             // SAFETY: I1.
             unsafe { object.release() };
             assert_eq!(object.count(), usize::MAX);
-            assert_eq!(object.state().load(Relaxed) & SATURATED, 0);
+            assert_eq!(object.state().load(Relaxed), IMMORTAL | SATURATED >> 1);
         }
+        Thread::current().exit();
     }
 }

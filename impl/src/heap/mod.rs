@@ -245,3 +245,6 @@ pub fn memory_statistics() -> MemoryStatistics {
         taken: cells.taken + pages.taken,
     }
 }
+
+#[cfg(all(test, not(arcspec_loom)))]
+mod tests;

@@ -222,3 +222,6 @@ impl Slabs {
         }
     }
 }
+
+#[cfg(all(test, not(arcspec_loom)))]
+mod tests;

@@ -191,3 +191,32 @@ impl Page {
         std::iter::successors(Some(self), |page| page.parent())
     }
 }
+
+#[cfg(all(test, not(arcspec_loom)))]
+mod tests {
+    use super::*;
+    use std::ptr::without_provenance_mut as at;
+
+    #[test]
+    fn the_check_value_changes_with_any_bit_of_the_address_or_of_a_followed_field() {
+        let page = |address| NonNull::new(at(address)).map(Page);
+        let check = |[address, next, owner, depth, parent, child]: [usize; 6]| {
+            page(address).unwrap().check_value(&Header {
+                check: 0,
+                next: at(next),
+                owner: at::<Thread>(owner),
+                depth,
+                high_water: 0,
+                parent: page(parent),
+                child: page(child),
+            })
+        };
+        for sound in [[3, 0, 0, 0, 0, 0], [usize::MAX; 6]] {
+            for (field, bit) in (0..6 * 64).map(|index| (index / 64, index % 64)) {
+                let mut damaged = sound;
+                damaged[field] ^= 1 << bit;
+                assert_ne!(check(damaged), check(sound), "field {field}, bit {bit}");
+            }
+        }
+    }
+}

@@ -144,3 +144,27 @@ impl fmt::Display for BadPop {
 }
 
 impl std::error::Error for BadPop {}
+
+#[cfg(all(test, not(arcspec_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_field_has_its_documented_bits() {
+        let full = Marker(usize::MAX);
+        assert_eq!((full.offset(), full.depth()), (0xFF8, (1 << 22) - 1));
+        assert_eq!((MAX_PAGES, full.position()), (1 << 22, 0x3_FFFF_FFF8));
+        assert_eq!(full.with_depth(5).0, 0xFFFF_FFFC_0000_5FFF);
+        assert_eq!(full.next_generation().0, (1 << 46) - 1);
+        for bit in 0..64 {
+            let differs = !full.same_thread(Marker(full.0 ^ 1 << bit));
+            assert_eq!(differs, (34..46).contains(&bit), "bit {bit}");
+        }
+    }
+
+    #[test]
+    fn a_token_has_only_the_boundary_flag_and_a_slot_past_the_header() {
+        let tokens = Vec::from_iter((0..80).filter(|&bits| Marker(bits).is_token()));
+        assert_eq!(tokens, [57, 65, 73]);
+    }
+}

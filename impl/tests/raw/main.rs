@@ -6,6 +6,7 @@
 
 mod bad_pops;
 mod counts;
+mod entry_points;
 mod pages;
 mod threads;
 mod weak;

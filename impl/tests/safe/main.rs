@@ -8,6 +8,7 @@ mod panics;
 mod pools;
 mod references;
 mod run_loop;
+mod traits;
 
 use arcspec_runtime::{Strong, pool_statistics};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};

@@ -1,0 +1,289 @@
+//! What the unit tests share, and the tests of what crosses modules: memory, exit and `fork`.
+#![expect(
+    clippy::undocumented_unsafe_blocks,
+    reason = "each test is balanced ARC code"
+)]
+
+use crate::raw::{self, Id, memory_statistics};
+use crate::thread::Thread;
+use crate::{Strong, Weak, bias, heap, platform, weak};
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::ptr::null_mut;
+use std::sync::{Barrier, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+/// Every test that uses the process's stripes or slabs holds this until it has given them up.
+pub(crate) fn turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn on_new_thread<R: Send>(body: impl FnOnce() -> R + Send) -> R {
+    thread::scope(|scope| scope.spawn(body).join().unwrap())
+}
+
+/// Runs a test with the runtime to itself, and checks that it strands nothing.
+pub(crate) fn alone(test: impl FnOnce() + Send) {
+    let _turn = turn();
+    let held = || (memory_statistics().taken, raw::weak_entry_count());
+    let before = held();
+    on_new_thread(test);
+    assert_eq!(held(), before);
+}
+
+/// Runs `body` while another thread holds what `take` gives it.
+pub(crate) fn while_held<T>(take: impl FnOnce() -> T + Send, body: impl FnOnce()) {
+    struct Meeting<'a>(&'a Barrier);
+    impl Drop for Meeting<'_> {
+        fn drop(&mut self) {
+            self.0.wait();
+        }
+    }
+    let barrier = Barrier::new(2);
+    thread::scope(|scope| {
+        let holder = scope.spawn(|| {
+            let start = Meeting(&barrier);
+            let _held = take();
+            drop(start);
+            barrier.wait();
+        });
+        barrier.wait();
+        let end = Meeting(&barrier);
+        body();
+        drop(end);
+        holder.join().unwrap();
+    });
+}
+
+/// Gives another thread the chance to do what it must not. No test needs it to take that chance.
+pub(crate) fn linger() {
+    thread::sleep(Duration::from_millis(10));
+}
+
+thread_local! {
+    /// The bytes that this thread has had from Rust's allocator, less those that it gave back.
+    static ALLOCATED: Cell<isize> = const { Cell::new(0) };
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATED.set(ALLOCATED.get() + layout.size() as isize);
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        ALLOCATED.set(ALLOCATED.get() - layout.size() as isize);
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+/// The bytes that `body` leaves allocated.
+fn growth(body: impl FnOnce()) -> isize {
+    let before = ALLOCATED.get();
+    body();
+    ALLOCATED.get() - before
+}
+
+fn plain() -> Id {
+    raw::new_object(None, null_mut())
+}
+
+#[test]
+fn a_value_lies_in_the_header_a_cell_or_a_box_and_its_storage_is_freed() {
+    fn check<T>(value: T, inline: bool, boxed: isize) {
+        let mut object = None;
+        assert_eq!(growth(|| object = Some(Strong::new(value))), boxed);
+        let held = object.as_ref().unwrap();
+        let distance = (&raw const **held).addr() ^ Strong::as_id(held).addr();
+        assert_eq!(distance < platform::CELL_SIZE, inline);
+        assert_eq!(growth(|| drop(object)), -boxed);
+    }
+    alone(|| {
+        drop(Strong::downgrade(&Strong::new(())));
+        check([0u8; 8], true, 0);
+        check(0u64, true, 0);
+        check([0u8; 9], false, 0);
+        check([0u8; 32], false, 0);
+        check([0u8; 33], false, 33);
+    });
+}
+
+#[test]
+fn a_dropped_weak_variable_frees_its_cell_and_its_entry() {
+    alone(|| {
+        let object = Strong::new(());
+        drop((Strong::downgrade(&object), Weak::<()>::new()));
+        assert_eq!(unsafe { raw::weak_entry(Strong::as_id(&object)) }, None);
+    });
+}
+
+#[test]
+fn the_tables_count_each_object_until_its_last_referrer_or_its_death() {
+    alone(|| {
+        let objects = [1, 5, 1, 5].map(|referrers| (Strong::new(()), referrers));
+        let held = objects.map(|(object, n)| (vec![Strong::downgrade(&object); n], object));
+        let mut kept = Vec::new();
+        for (index, (variables, object)) in held.into_iter().enumerate() {
+            assert_eq!(raw::weak_entry_count(), 4 - index);
+            kept.push((index < 2).then_some(object).ok_or(variables));
+        }
+        assert_eq!(raw::weak_entry_count(), 0);
+    });
+}
+
+#[test]
+fn a_spilled_entry_grows_fourfold_and_shrinks_as_its_referrers_go() {
+    alone(|| unsafe {
+        let (object, mut variables) = (plain(), vec![null_mut(); 800]);
+        raw::release(raw::retain(object));
+        let (empty, allocations) = (ALLOCATED.get(), ALLOCATIONS.get());
+        for variable in &mut variables {
+            raw::init_weak(variable, object);
+        }
+        // The set's own box, and tables of 16, 64, 256 and 1,024 places.
+        assert_eq!(ALLOCATIONS.get() - allocations, 5);
+        let full = ALLOCATED.get() - empty;
+        for (left, variable) in variables.iter_mut().enumerate().rev() {
+            raw::destroy_weak(variable);
+            let size = ALLOCATED.get() - empty;
+            assert!(left < 64 || size == full, "{size} bytes for {left}");
+            assert!(left > 8 || size < full / 4, "{size} bytes for {left}");
+        }
+        assert_eq!(ALLOCATED.get(), empty);
+        raw::release(object);
+    });
+}
+
+#[test]
+fn exit_frees_the_records_of_run_loops_and_ends_them() {
+    use crate::run_loop::{OutOfTurn, RunLoopPool};
+    alone(|| {
+        let pool = RunLoopPool::enter();
+        Thread::current().exit();
+        assert_eq!(pool.exit(), Err(OutOfTurn::Ended));
+        assert_eq!(unsafe { raw::run_loop_exit() }, Err(raw::BadPop::NoRunLoop));
+        assert!(growth(|| Thread::current().exit()) < 0);
+    });
+}
+
+#[test]
+fn a_thread_that_starts_again_keeps_its_number_and_refuses_its_old_tokens() {
+    alone(|| {
+        let old = raw::push();
+        Thread::current().exit();
+        raw::push();
+        assert_eq!(unsafe { raw::pop(old) }, Err(raw::BadPop::SlotReused));
+    });
+}
+
+/// Whether `body` finishes in the child of a fork.
+fn finishes_in_child(body: impl FnOnce()) -> bool {
+    let mut status = -1;
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::alarm(10);
+            body();
+            libc::_exit(0);
+        }
+        libc::waitpid(child, &mut status, 0);
+    }
+    status == 0
+}
+
+#[test]
+fn a_fork_waits_for_each_lock_and_leaves_it_free_on_both_sides() {
+    fn check<T>(lock: fn() -> T) {
+        let taken = Barrier::new(2);
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                let _guard = lock();
+                taken.wait();
+                linger();
+            });
+            taken.wait();
+            assert!(finishes_in_child(|| drop(lock())));
+        });
+        drop(lock());
+    }
+    alone(|| {
+        Thread::current().start();
+        check(bias::registry);
+        check(weak::lock_all);
+        check(heap::lock_all);
+    });
+}
+
+#[test]
+fn the_child_of_a_fork_does_not_wait_for_the_visit_of_a_thread_that_it_lacks() {
+    alone(|| {
+        drop(bias::visit([9]));
+        while_held(
+            || bias::visit([9]),
+            || assert!(finishes_in_child(|| bias::claim(9))),
+        );
+    });
+}
+
+#[test]
+fn a_lock_keeps_a_second_thread_out_until_it_is_dropped() {
+    let lock = crate::lock::Lock::new(0);
+    thread::scope(|scope| {
+        let mut guard = lock.lock();
+        scope.spawn(|| *lock.lock() *= 2);
+        linger();
+        *guard += 1;
+    });
+    assert_eq!(*lock.lock(), 2);
+}
+
+#[test]
+fn a_store_moves_a_variable_between_stripes_in_either_order_shared_or_biased() {
+    alone(|| unsafe {
+        let objects = Vec::from_iter((0..6000).map(|_| plain()));
+        let first = objects[0];
+        let other = |&&id: &&Id| bias::stripe(id) != bias::stripe(first);
+        let second = *objects.iter().find(other).unwrap();
+        let mut variable = null_mut();
+        for biased in [None, Some(first), Some(second)] {
+            if let Some(object) = biased {
+                bias::claim(bias::stripe(object));
+            }
+            for (new, old) in [(first, second), (second, first)] {
+                assert_eq!(raw::store_weak(&mut variable, new), new);
+                assert_eq!((variable, raw::weak_entry(old)), (new, None));
+                assert_eq!(raw::weak_entry(new).unwrap().referrers, 1);
+            }
+        }
+        objects.into_iter().for_each(|object| raw::release(object));
+        assert!(variable.is_null());
+    });
+}
+
+#[test]
+fn a_count_of_zero_is_dying_before_its_dealloc_begins() {
+    alone(|| unsafe {
+        for biased in [false, true] {
+            let (id, mut source, mut copy) = (plain(), null_mut(), raw::tagged(1));
+            raw::init_weak(&mut source, id);
+            if biased {
+                bias::claim(bias::stripe(id));
+            }
+            let object = crate::object::Object::from_id_unchecked(id);
+            assert!(object.release_or(1, |_| true));
+            assert!(raw::load_weak_retained(&mut source).is_null());
+            raw::copy_weak(&mut copy, &mut source);
+            assert_eq!((copy, raw::retain_count(id)), (null_mut(), 0));
+            object.dealloc();
+        }
+    });
+}
