@@ -9,6 +9,7 @@ use crate::thread::Thread;
 use crate::{Strong, Weak, bias, heap, platform, weak};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
 use std::sync::{Barrier, Mutex, MutexGuard, PoisonError};
 use std::thread;
@@ -93,7 +94,7 @@ fn growth(body: impl FnOnce()) -> isize {
     ALLOCATED.get() - before
 }
 
-fn plain() -> Id {
+pub(crate) fn plain() -> Id {
     raw::new_object(None, null_mut())
 }
 
@@ -185,19 +186,60 @@ fn a_thread_that_starts_again_keeps_its_number_and_refuses_its_old_tokens() {
     });
 }
 
-/// Whether `body` finishes in the child of a fork.
-fn finishes_in_child(body: impl FnOnce()) -> bool {
+/// Runs `body` in the child of a fork, and gives the child's wait status.
+fn in_child(body: impl FnOnce()) -> i32 {
     let mut status = -1;
     unsafe {
         let child = libc::fork();
         if child == 0 {
             libc::alarm(10);
-            body();
-            libc::_exit(0);
+            libc::_exit(catch_unwind(AssertUnwindSafe(body)).is_err().into());
         }
         libc::waitpid(child, &mut status, 0);
     }
-    status == 0
+    status
+}
+
+pub(crate) fn finishes_in_child(body: impl FnOnce()) -> bool {
+    in_child(body) == 0
+}
+
+#[test]
+fn a_store_to_an_unregistered_variable_aborts_however_many_others_are_registered() {
+    for registered in 0..6 {
+        alone(|| unsafe {
+            let object = Strong::new(());
+            let _variables = vec![Strong::downgrade(&object); registered];
+            let status = in_child(|| {
+                libc::setrlimit(libc::RLIMIT_CORE, &std::mem::zeroed());
+                libc::close(libc::STDERR_FILENO);
+                raw::destroy_weak(&mut Strong::as_id(&object));
+            });
+            assert_eq!(libc::WTERMSIG(status), libc::SIGABRT);
+        });
+    }
+}
+
+#[test]
+fn the_sole_owner_of_an_object_that_was_never_weakly_referenced_frees_it_with_no_visit() {
+    alone(|| unsafe {
+        let object = plain();
+        // This thread's first visit would wait for the registry.
+        let _registry = bias::registry();
+        raw::release(object);
+        assert_eq!(plain(), object);
+        raw::release(object);
+    });
+}
+
+#[test]
+fn an_entry_that_has_gone_leaves_a_mark_that_is_not_an_entry() {
+    alone(|| {
+        let object = Strong::new(());
+        drop(Strong::downgrade(&object));
+        let header = unsafe { crate::object::Object::from_id_unchecked(Strong::as_id(&object)) };
+        assert!(!header.weak().has_entry() && !header.weak().never_used());
+    });
 }
 
 #[test]

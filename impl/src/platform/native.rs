@@ -264,3 +264,7 @@ pub(crate) fn thread_id() -> usize {
     // SAFETY: I8.
     unsafe { libc::pthread_self() as usize }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+#[path = "tests.rs"]
+mod tests;

@@ -237,3 +237,6 @@ impl Pools {
         self.run_loops.clear();
     }
 }
+
+#[cfg(all(test, not(arcspec_loom)))]
+mod tests;
