@@ -84,7 +84,8 @@ impl Table {
         }
     }
 
-    /// The object may be freed as soon as this has removed its last referrer.
+    /// The object may be freed, and its address reused, as soon as this has removed its last
+    /// referrer. So the variable must have been overwritten already.
     #[inline(always)]
     pub(super) unsafe fn remove(&mut self, link: &EntryLink, variable: *const Variable) {
         // SAFETY: I5. The table is held.

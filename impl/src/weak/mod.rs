@@ -179,6 +179,7 @@ unsafe fn replace_held(
     if variable.load(Relaxed) != old {
         return false;
     }
+    variable.store(new, Release);
     // SAFETY: I5 for the old object, and I1 for the new one.
     unsafe {
         old_table.remove(Object::from_id_unchecked(old).weak(), variable);
@@ -186,7 +187,6 @@ unsafe fn replace_held(
             new_table.unwrap_or(old_table).add(target.weak(), variable);
         }
     }
-    variable.store(new, Release);
     true
 }
 
@@ -240,8 +240,8 @@ pub(crate) unsafe fn relocate(destination: &Variable, source: &Variable) {
     unsafe {
         let move_held = |object: Object, table: &mut Table, _: &Visit| {
             copy_held(destination, object, table);
-            table.remove(object.weak(), source);
             source.store(null_mut(), Release);
+            table.remove(object.weak(), source);
         };
         while let Err(id) = with_target(source, move_held) {
             if id.is_null() || try_replace(source, id, null_mut()) {

@@ -141,6 +141,12 @@ fn move_against_dealloc() {
 }
 
 #[test]
+fn move_against_dealloc_and_a_store_of_the_reused_address() {
+    let reuse = [Release, New('x'), Store(0)];
+    assert_eq!(check(&program(["a", ""], "a", &reuse, &[Move(0)])), 2);
+}
+
+#[test]
 fn destroy_against_dealloc() {
     assert_eq!(
         check(&Program {
