@@ -45,6 +45,13 @@ void *arc_port_tagged(uintptr_t payload);
 /* The count of a live, mortal object. It is compared only with reference behaviour. */
 size_t arc_port_retain_count(void *object);
 
+/*
+ * The bytes in use that did not come from malloc, which the leak check adds to malloc's heap. A
+ * library with an allocator of its own needs it, or no leak there is seen. Count blocks in use and
+ * not mappings: a figure that grows in large steps looks flat between them.
+ */
+size_t arc_port_memory_in_use(void);
+
 /* The moments at which a run loop's pool observers act. The values are CFRunLoopActivity's. */
 enum {
     ARC_PORT_ENTRY = 1,           /* push a pool */

@@ -15,7 +15,7 @@
 )]
 
 pub use crate::bias::is_biased;
-pub use crate::heap::{MemoryStatistics, memory_statistics};
+pub use crate::heap::{MemoryStatistics, memory_in_use, memory_statistics};
 pub use crate::pool::{
     BadPop, PAGE_SIZE, PageStatistics, PoolStatistics, SLOTS_PER_PAGE, describe_pools,
     pool_statistics, print_pools,

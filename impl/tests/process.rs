@@ -44,6 +44,19 @@ fn an_unused_outermost_pool_allocates_nothing() {
 }
 
 #[test]
+fn memory_in_use_is_exact_to_the_block() {
+    alone(|| {
+        for (objects, pages) in [(1, 1), (504, 1), (505, 2), (10_000, 20)] {
+            in_pool(|| {
+                autorelease_new(objects);
+                assert_eq!(raw::memory_in_use(), objects * 32 + pages * raw::PAGE_SIZE);
+            });
+            assert_eq!(raw::memory_in_use(), raw::PAGE_SIZE);
+        }
+    });
+}
+
+#[test]
 fn a_pending_entry_costs_about_eight_bytes() {
     const ENTRIES: usize = 10_000_000;
     alone(|| unsafe {

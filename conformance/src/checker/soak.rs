@@ -61,7 +61,7 @@ impl<P: Port + Sync> Checker<'_, P> {
                     |_| true,
                 )
             })?;
-            Ok(heap_in_use())
+            Ok(heap_in_use() + self.port.memory_outside_malloc() as u64)
         };
         let mut window = u64::from(repeats.max(1));
         let start = run(window)?;

@@ -15,6 +15,7 @@ pub(super) struct Hooks {
     tagged: Option<unsafe extern "C" fn(payload: usize) -> Id>,
     pub retain_count: Option<unsafe extern "C" fn(Id) -> usize>,
     pub run_loop: Option<unsafe extern "C" fn(activity: c_uint)>,
+    pub memory_in_use: Option<extern "C" fn() -> usize>,
 }
 
 /// The hook that gives a C port this feature.
@@ -41,6 +42,7 @@ impl Hooks {
                 tagged: symbols.get(hook_of(Feature::Tagged)?),
                 retain_count: symbols.get(hook_of(Feature::Count)?),
                 run_loop: symbols.get(hook_of(Feature::RunLoop)?),
+                memory_in_use: symbols.get("arc_port_memory_in_use"),
             })
         }
     }

@@ -203,6 +203,13 @@ impl Port for Library {
         unsafe { present(self.hooks().run_loop)(activity as _) }
     }
 
+    fn memory_outside_malloc(&self) -> usize {
+        match &self.objects {
+            Objects::Hooks(hooks) => hooks.memory_in_use.map_or(0, |hook| hook()),
+            Objects::Classes(_) => 0,
+        }
+    }
+
     unsafe fn send(&self, object: Id, _kind: Kind) {
         if let Objects::Classes(runtime) = self.objects {
             // SAFETY: L3.

@@ -59,6 +59,10 @@ impl Port for Builtin {
         popped.unwrap_or_else(|cause| raw::abort_on(cause));
     }
 
+    fn memory_outside_malloc(&self) -> usize {
+        raw::memory_in_use()
+    }
+
     forward! {
         fn retain(object: Id) -> Id;
         fn release(object: Id);

@@ -240,6 +240,12 @@ pub trait Port {
     unsafe fn associate(&self, _object: Id, _kind: Kind) {
         unwritten("associate")
     }
+
+    /// The bytes in use that did not come from malloc, which `safety.leak` adds to malloc's heap.
+    /// A runtime with an allocator of its own should count its blocks, and not its mappings.
+    fn memory_outside_malloc(&self) -> usize {
+        0
+    }
 }
 
 fn unwritten(method: &str) -> ! {

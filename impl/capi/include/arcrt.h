@@ -28,6 +28,8 @@ void *arc_port_new_immortal(arc_port_callback on_dealloc, void *context);
 void *arc_port_tagged(uintptr_t payload);
 /* 0 for NULL and during dealloc; SIZE_MAX for a tagged pointer or an immortal object. */
 size_t arc_port_retain_count(void *object);
+/* Bytes of objects, weak entries and pages in use, with what other live threads have cached. */
+size_t arc_port_memory_in_use(void);
 
 /* Under ARC the compiler makes these calls itself, with types of its own. */
 #ifndef __OBJC__

@@ -52,6 +52,7 @@ export! {
     arc_port_new_immortal(on_dealloc: Option<Callback>, context: *mut c_void) -> Id = new_immortal;
     arc_port_tagged(payload: usize) -> Id = tagged;
     arc_port_retain_count(object: Id) -> usize = retain_count;
+    arc_port_memory_in_use() -> usize = memory_in_use;
 }
 
 /// Runs a run loop's pool observers: 1 on entry, 32 before waiting and 128 on exit. They do

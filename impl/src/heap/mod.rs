@@ -175,6 +175,17 @@ impl<C: Class> Cache<C> {
         }
     }
 
+    /// The size of all its blocks.
+    fn bytes(&self) -> usize {
+        let (mut block, mut listed) = (self.list.get(), 0);
+        while !block.is_null() {
+            // SAFETY: I6. The block is in this cache.
+            block = unsafe { (*block).next };
+            listed += C::BLOCK;
+        }
+        listed + self.fresh.get().addr().wrapping_neg() % C::SLAB
+    }
+
     pub(crate) fn exit(&self) {
         let used = self.returning.take() || !self.fresh.get().is_null();
         self.give_back();
@@ -244,6 +255,13 @@ pub fn memory_statistics() -> MemoryStatistics {
         mapped: cells.mapped + pages.mapped,
         taken: cells.taken + pages.taken,
     }
+}
+
+/// The bytes of objects, weak entries and pages that are in use, to the block. The free blocks that
+/// other live threads have cached count as in use.
+pub fn memory_in_use() -> usize {
+    let thread = Thread::current();
+    memory_statistics().taken - thread.cells.bytes() - thread.pages.bytes()
 }
 
 #[cfg(all(test, not(arcspec_loom)))]

@@ -81,11 +81,12 @@ typedef struct {
 #endif
 
 extern Heap mallinfo2(void) OPTIONAL;
+extern size_t arc_port_memory_in_use(void) OPTIONAL;
 
 static size_t heap_in_use(void) {
     NEED(mallinfo2);
     Heap heap = mallinfo2();
-    return heap.uordblks + heap.hblkhd;
+    return heap.uordblks + heap.hblkhd + (arc_port_memory_in_use ? arc_port_memory_in_use() : 0);
 }
 
 static void destroy_unless_cleared(Variable *weak) {
