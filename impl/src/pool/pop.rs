@@ -24,7 +24,7 @@ impl Pools {
             && !cursor.is_null()
             // SAFETY: I4. Below the cursor is a used slot, or the end of the header.
             && unsafe { top.read() } == marker.0
-            && marker.is_boundary()
+            && marker.is_open_boundary()
             && offset(cursor) != KEEP_CHILD_FROM;
         if empty {
             // SAFETY: I4.

@@ -79,6 +79,12 @@ impl Marker {
         self.0 & BOUNDARY != 0
     }
 
+    /// Whether it is a boundary that is not being drained.
+    #[inline(always)]
+    pub(super) fn is_open_boundary(self) -> bool {
+        self.0.wrapping_sub(BOUNDARY) & (BOUNDARY | DRAINING) == 0
+    }
+
     /// Whether a push could have returned it.
     pub(super) fn is_token(self) -> bool {
         self.0 % size_of::<usize>() == BOUNDARY && self.offset() >= super::page::HEADER_SIZE

@@ -126,6 +126,19 @@ fn a_deallocs_pop_of_the_draining_pool_or_one_around_it() {
 }
 
 #[test]
+fn the_marker_that_a_drain_leaves_in_its_slot() {
+    in_each_state(|| unsafe {
+        let (pool, result) = (raw::push(), Rc::new(RefCell::new(None)));
+        let record = result.clone();
+        raw::autorelease(with_dealloc(move |_| {
+            record.replace(Some(raw::pop(pool.map_addr(|bits| bits | 2))));
+        }));
+        raw::pop(pool).unwrap();
+        assert_eq!(result.take(), Some(Err(BadPop::NotAToken)));
+    });
+}
+
+#[test]
 fn a_run_loop_that_is_not_running() {
     on_new_thread(|| unsafe {
         assert_eq!(raw::run_loop_before_waiting(), Err(BadPop::NoRunLoop));
