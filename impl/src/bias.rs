@@ -237,13 +237,19 @@ pub(crate) fn claim(stripe: usize) {
         && platform::has_heavy_fence()
     {
         let registry = registry();
-        if OWNERS[stripe].load(Relaxed) == SHARED {
-            registry.hand_over(stripe, visitor.address());
+        if OWNERS[stripe].load(Relaxed) == SHARED && !registry.hand_over(stripe, visitor.address())
+        {
+            OWNERS[stripe].store(SHARED, Release);
         }
     }
 }
 
 impl Bias {
+    /// Whether a value of [`OWNERS`] names this thread.
+    fn is(&self, owner: usize) -> bool {
+        self.visitor.get().map(Visitor::address) == Some(owner)
+    }
+
     pub(crate) fn start(&self) {
         Thread::current().start();
         let mut registry = registry();
@@ -285,23 +291,33 @@ pub(crate) fn registry() -> Guard<'static, Registry> {
 }
 
 impl Registry {
-    /// Changes a stripe's owner, and waits for every visit that began under the old one.
-    fn hand_over(&self, stripe: usize, owner: usize) {
+    /// Changes a stripe's owner, and waits for every visit that began under the old one. It cannot
+    /// wait, and returns false, if the system refuses the fence.
+    #[must_use]
+    fn hand_over(&self, stripe: usize, owner: usize) -> bool {
         OWNERS[stripe].store(owner, Relaxed);
-        platform::heavy_fence();
+        if !platform::heavy_fence() {
+            return false;
+        }
         for visitor in &self.visitors {
             platform::wait_until(&visitor.stripes, |stripes| stripes & 1 << stripe == 0);
         }
+        true
     }
 
     /// Makes a stripe shared, and returns whether it was not.
     pub(crate) fn revoke(&self, stripe: usize) -> bool {
-        let biased = OWNERS[stripe].load(Relaxed) != SHARED;
-        if biased {
-            self.hand_over(stripe, CLOSED);
-            OWNERS[stripe].store(SHARED, Release);
+        let owner = OWNERS[stripe].load(Relaxed);
+        if owner == SHARED {
+            return false;
         }
-        biased
+        // The caller is not visiting, so a stripe of its own needs no fence.
+        if !Thread::current().bias.is(owner) && !self.hand_over(stripe, CLOSED) {
+            let cause = std::io::Error::last_os_error();
+            platform::fatal(format_args!("membarrier has stopped working: {cause}"));
+        }
+        OWNERS[stripe].store(SHARED, Release);
+        true
     }
 
     /// Ends the visits of threads that a fork has left behind.
@@ -317,11 +333,7 @@ impl Registry {
 /// its weak variables without atomic instructions.
 pub fn is_biased(object: Id) -> bool {
     let owner = OWNERS[stripe(object)].load(Relaxed);
-    Thread::current()
-        .bias
-        .visitor
-        .get()
-        .is_some_and(|visitor| visitor.address() == owner)
+    Thread::current().bias.is(owner)
 }
 
 #[cfg(all(test, not(arcspec_loom)))]

@@ -1,6 +1,6 @@
 //! The `OBJC_*` debug options, read from the environment once.
 
-use std::sync::LazyLock;
+use once_cell::race::OnceBox;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum MissingPools {
@@ -19,8 +19,9 @@ pub(crate) struct Options {
 
 impl Options {
     pub(crate) fn get() -> Self {
-        static OPTIONS: LazyLock<Options> = LazyLock::new(Options::from_environment);
-        *OPTIONS
+        // It never blocks, so the child of a fork cannot wait for a thread that was reading it.
+        static OPTIONS: OnceBox<Options> = OnceBox::new();
+        *OPTIONS.get_or_init(|| Box::new(Self::from_environment()))
     }
 
     pub(crate) fn any(self) -> bool {

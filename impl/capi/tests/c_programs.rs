@@ -180,6 +180,51 @@ fn the_child_of_a_fork_amid_busy_threads_can_go_on() {
     STRESS.run(&["30", "fork"], &[]).assert_ok();
 }
 
+#[cfg(target_os = "linux")]
+mod process {
+    use super::*;
+
+    static SHARED: LazyLock<Program> = LazyLock::new(|| Program::c("process"));
+    static STATIC: LazyLock<Program> =
+        LazyLock::new(|| Program::build(cc(), "process.c", "process-static", "a"));
+
+    #[test]
+    fn fork_handlers_may_use_the_runtime() {
+        SHARED.run(&["fork-handlers"], &[]).assert_ok();
+        STATIC.run(&["fork-handlers"], &[]).assert_ok();
+    }
+
+    #[test]
+    fn the_child_of_a_fork_amid_the_first_use_can_go_on() {
+        SHARED.run(&["fork-in-first-use"], &[]).assert_ok();
+    }
+
+    #[test]
+    fn waiting_for_a_lock_is_not_a_cancellation_point() {
+        SHARED.run(&["cancel"], &[]).assert_ok();
+    }
+
+    #[test]
+    fn a_sandbox_may_refuse_membarrier_after_loading() {
+        SHARED.run(&["sandbox"], &[]).assert_ok();
+    }
+
+    #[test]
+    fn a_sandboxed_thread_with_biased_stripes_may_fork() {
+        SHARED.run(&["sandbox-and-fork"], &[]).assert_ok();
+    }
+
+    #[test]
+    fn a_thread_may_exit_after_a_library_that_embeds_the_runtime_is_closed() {
+        let mut compiler = cc();
+        compiler.args(["-shared", "-fPIC", "-Wl,-Bsymbolic"]);
+        let Program(plugin) = Program::build(compiler, "plugin.c", "plugin", "a");
+        SHARED
+            .run(&["unload", plugin.to_str().unwrap()], &[])
+            .assert_ok();
+    }
+}
+
 #[test]
 fn each_bad_pop_aborts_with_its_cause() {
     for (kind, cause) in [

@@ -1,4 +1,7 @@
 //! The real machine: atomics, memory and thread exit.
+//!
+//! What is worked out on first use is kept in cells that never block, so the child of a fork cannot
+//! wait for a thread that has been left behind.
 
 #[path = "tls.rs"]
 mod tls;
@@ -9,11 +12,10 @@ pub(crate) use tls::current_thread;
 use super::fatal;
 use crate::fork;
 use crate::thread::Thread;
+use once_cell::race::{OnceBool, OnceBox};
 use std::ffi::{c_int, c_void};
-use std::sync::LazyLock;
-use std::sync::atomic::Ordering::{Acquire, SeqCst};
-use std::sync::atomic::compiler_fence;
-use std::time::Duration;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, compiler_fence};
 
 /// The size of the block that holds an object or a weak entry.
 pub(crate) const CELL_SIZE: usize = 32;
@@ -83,9 +85,25 @@ pub(crate) fn wait_until(word: &AtomicUsize, done: impl Fn(usize) -> bool) {
             // Looking less and less often leaves the cache line with the thread that is working.
             ..8 => (0..2 << attempts).for_each(|_| std::hint::spin_loop()),
             8..24 => std::thread::yield_now(),
-            _ => std::thread::sleep(Duration::from_micros(50)),
+            _ => nap(),
         }
     }
+}
+
+/// The C library's sleep is a cancellation point, which would unwind the thread with locks held.
+#[cfg(target_os = "linux")]
+fn nap() {
+    let time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 50_000,
+    };
+    // SAFETY: I8.
+    unsafe { libc::syscall(libc::SYS_nanosleep, &raw const time, 0usize) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn nap() {
+    std::thread::sleep(std::time::Duration::from_micros(50));
 }
 
 /// Follows a failed attempt at a lock, whose word is zero when it is free.
@@ -110,36 +128,70 @@ pub(crate) fn light_fence() {
     compiler_fence(SeqCst);
 }
 
-/// Whether [`heavy_fence`] may be called.
+/// Whether the system lacks `membarrier`, or has refused it.
+static NO_HEAVY_FENCE: AtomicBool = AtomicBool::new(!cfg!(target_os = "linux"));
+
+/// Whether [`heavy_fence`] is worth trying.
 pub(crate) fn has_heavy_fence() -> bool {
-    // Not a `LazyLock`: registering can take milliseconds, and a fork may come in between.
-    static ANSWER: AtomicUsize = AtomicUsize::new(UNKNOWN);
-    const UNKNOWN: usize = 2;
-    if ANSWER.load(SeqCst) == UNKNOWN {
-        ANSWER.store(membarrier(REGISTER_PRIVATE_EXPEDITED).into(), SeqCst);
-    }
-    ANSWER.load(SeqCst) == 1
+    !NO_HEAVY_FENCE.load(Relaxed)
 }
 
-/// Registering is instant while the process has one thread, and takes milliseconds later. So it is
-/// done at load time, and not in the middle of some retain.
+/// Has every running thread of the process execute a full fence, and returns whether that worked.
+/// A sandbox can begin to refuse it at any time.
+#[must_use]
+pub(crate) fn heavy_fence() -> bool {
+    // The child of a fork may have to register again.
+    let again = || membarrier(REGISTER_PRIVATE_EXPEDITED) && membarrier(PRIVATE_EXPEDITED);
+    let done = membarrier(PRIVATE_EXPEDITED) || again();
+    NO_HEAVY_FENCE.fetch_or(!done, Relaxed);
+    done
+}
+
 #[cfg(target_os = "linux")]
 #[used]
 #[unsafe(link_section = ".init_array")]
-static REGISTER_EARLY: extern "C" fn() = {
-    extern "C" fn register() {
-        has_heavy_fence();
+static AT_LOAD: extern "C" fn() = {
+    extern "C" fn at_load() {
+        // Registering is instant while the process has one thread, and takes milliseconds later.
+        NO_HEAVY_FENCE.fetch_or(!membarrier(REGISTER_PRIVATE_EXPEDITED), Relaxed);
+        watch_forks();
+        stay_loaded();
     }
-    register
+    at_load
 };
 
-/// Has every running thread of the process execute a full fence.
-pub(crate) fn heavy_fence() {
-    // The child of a fork may have to register again.
-    let again = || membarrier(REGISTER_PRIVATE_EXPEDITED) && membarrier(PRIVATE_EXPEDITED);
-    if !membarrier(PRIVATE_EXPEDITED) && !again() {
-        let cause = std::io::Error::last_os_error();
-        fatal(format_args!("membarrier has stopped working: {cause}"));
+/// The sooner the better: a fork handler that is registered before ours runs while ours hold every
+/// lock, and so cannot use the runtime.
+fn watch_forks() {
+    static WATCHING: AtomicBool = AtomicBool::new(false);
+    if !WATCHING.swap(true, Relaxed) {
+        // SAFETY: I8.
+        unsafe {
+            libc::pthread_atfork(
+                Some(fork::before),
+                Some(fork::in_parent),
+                Some(fork::in_child),
+            )
+        };
+    }
+}
+
+/// Makes `dlclose` keep whichever shared library holds this code, since exiting threads call it.
+#[cfg(target_os = "linux")]
+fn stay_loaded() {
+    // SAFETY: I8. `dladdr` takes any address, and all zeros is a valid `Dl_info`.
+    unsafe {
+        let file_of = |address: *const c_void| {
+            let mut file: libc::Dl_info = std::mem::zeroed();
+            (libc::dladdr(address, &mut file) != 0).then_some(file)
+        };
+        let program = file_of(libc::getauxval(libc::AT_PHDR) as *const c_void);
+        if let Some(ours) = file_of(stay_loaded as *const c_void)
+            && program.is_none_or(|program| program.dli_fbase != ours.dli_fbase)
+        {
+            let keep = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+            libc::dlopen(ours.dli_fname, keep);
+        }
     }
 }
 
@@ -198,11 +250,11 @@ pub(crate) unsafe fn unmap(start: *mut u8, size: usize) {
 
 /// Whether AddressSanitizer or valgrind's memcheck is watching the system allocator.
 pub(crate) fn memory_is_checked() -> bool {
-    static CHECKED: LazyLock<bool> = LazyLock::new(|| {
+    static CHECKED: OnceBool = OnceBool::new();
+    CHECKED.get_or_init(|| {
         let preloaded = std::env::var("LD_PRELOAD").unwrap_or_default();
         preloaded.contains("vgpreload_memcheck") || has_address_sanitizer()
-    });
-    *CHECKED
+    })
 }
 
 fn has_address_sanitizer() -> bool {
@@ -229,7 +281,7 @@ fn has_address_sanitizer() -> bool {
     }
 }
 
-/// Has [`Thread::exit`] called when this thread ends. The first call also watches for forks.
+/// Has [`Thread::exit`] called when this thread ends.
 ///
 /// A pthread key's destructor runs after those of Rust's and C++'s thread-locals, runs again if a
 /// later destructor sets the key again, and does not run when `main` returns.
@@ -237,24 +289,28 @@ pub(crate) fn watch_thread_exit(thread: &Thread) {
     extern "C" fn on_exit(_: *mut c_void) {
         Thread::current().exit();
     }
-    static KEY: LazyLock<libc::pthread_key_t> = LazyLock::new(|| {
+    struct Key(libc::pthread_key_t);
+
+    /// For a thread that has lost the race to make the key.
+    impl Drop for Key {
+        fn drop(&mut self) {
+            // SAFETY: I8.
+            unsafe { libc::pthread_key_delete(self.0) };
+        }
+    }
+
+    static KEY: OnceBox<Key> = OnceBox::new();
+    let Key(key) = KEY.get_or_init(|| {
+        watch_forks();
         let mut key = 0;
         // SAFETY: I8.
         if unsafe { libc::pthread_key_create(&mut key, Some(on_exit)) } != 0 {
             fatal(format_args!("the process has no pthread key left"));
         }
-        // SAFETY: I8.
-        unsafe {
-            libc::pthread_atfork(
-                Some(fork::before),
-                Some(fork::in_parent),
-                Some(fork::in_child),
-            )
-        };
-        key
+        Box::new(Key(key))
     });
     // SAFETY: I8.
-    if unsafe { libc::pthread_setspecific(*KEY, std::ptr::from_ref(thread).cast()) } != 0 {
+    if unsafe { libc::pthread_setspecific(*key, std::ptr::from_ref(thread).cast()) } != 0 {
         fatal(format_args!("no memory is left for a pthread key"));
     }
 }

@@ -186,10 +186,11 @@ pub(crate) fn light_fence() {
     MACHINE.gates[thread_id()].fetch_add(1, AcqRel);
 }
 
-pub(crate) fn heavy_fence() {
+pub(crate) fn heavy_fence() -> bool {
     for gate in &MACHINE.gates {
         gate.fetch_add(1, AcqRel);
     }
+    true
 }
 
 pub(crate) fn has_heavy_fence() -> bool {
