@@ -284,7 +284,7 @@ impl Object {
         let state = self.state().load(Acquire);
         if state == owned && self.weak().never_used() {
             // With every reference in hand, and no weak variable ever to make another from,
-            // nobody else can reach the count.
+            // nobody else can reach the count (I1).
             return dealloc(self);
         } else if state & FLAGS == 0 {
             return self.subtract(owned, dealloc);
