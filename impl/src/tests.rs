@@ -4,6 +4,7 @@
     reason = "each test is balanced ARC code"
 )]
 
+use crate::object::Object;
 use crate::raw::{self, Id, memory_statistics};
 use crate::thread::Thread;
 use crate::{Strong, Weak, bias, heap, platform, weak};
@@ -204,18 +205,37 @@ pub(crate) fn finishes_in_child(body: impl FnOnce()) -> bool {
     in_child(body) == 0
 }
 
+pub(crate) fn aborts_in_child(body: impl FnOnce()) -> bool {
+    let status = in_child(|| unsafe {
+        libc::setrlimit(libc::RLIMIT_CORE, &std::mem::zeroed());
+        libc::close(libc::STDERR_FILENO);
+        body();
+    });
+    libc::WTERMSIG(status) == libc::SIGABRT
+}
+
+#[test]
+fn only_an_untraced_object_merges_its_releases() {
+    alone(|| unsafe {
+        for (id, merges) in [
+            (plain(), true),
+            (raw::new_traced(None, None, null_mut()), false),
+        ] {
+            assert_eq!(Object::from_id_unchecked(id).merges_releases(), merges);
+            raw::release(id);
+        }
+    });
+}
+
 #[test]
 fn a_store_to_an_unregistered_variable_aborts_however_many_others_are_registered() {
     for registered in 0..6 {
         alone(|| unsafe {
             let object = Strong::new(());
             let _variables = vec![Strong::downgrade(&object); registered];
-            let status = in_child(|| {
-                libc::setrlimit(libc::RLIMIT_CORE, &std::mem::zeroed());
-                libc::close(libc::STDERR_FILENO);
-                raw::destroy_weak(&mut Strong::as_id(&object));
-            });
-            assert_eq!(libc::WTERMSIG(status), libc::SIGABRT);
+            assert!(aborts_in_child(|| raw::destroy_weak(&mut Strong::as_id(
+                &object
+            ))));
         });
     }
 }
@@ -237,7 +257,7 @@ fn an_entry_that_has_gone_leaves_a_mark_that_is_not_an_entry() {
     alone(|| {
         let object = Strong::new(());
         drop(Strong::downgrade(&object));
-        let header = unsafe { crate::object::Object::from_id_unchecked(Strong::as_id(&object)) };
+        let header = unsafe { Object::from_id_unchecked(Strong::as_id(&object)) };
         assert!(!header.weak().has_entry() && !header.weak().never_used());
     });
 }
@@ -320,7 +340,7 @@ fn a_count_of_zero_is_dying_before_its_dealloc_begins() {
             if biased {
                 bias::claim(bias::stripe(id));
             }
-            let object = crate::object::Object::from_id_unchecked(id);
+            let object = Object::from_id_unchecked(id);
             assert!(object.release_or(1, |_| true));
             assert!(raw::load_weak_retained(&mut source).is_null());
             raw::copy_weak(&mut copy, &mut source);

@@ -104,6 +104,9 @@ fn the_statistics_add_cells_and_pages_and_count_what_a_cache_holds() {
         let (thread, before) = (Thread::current(), memory_statistics());
         let (cells, pages) = (allocate(&thread.cells, 3), allocate(&thread.pages, 1));
         assert!(memory_statistics().taken > before.taken + 256 * 1024);
+        free(&thread.cells, allocate(&thread.cells, 2));
+        free(&thread.pages, allocate(&thread.pages, 2));
+        assert_eq!(memory_in_use() - before.taken, 3 * 32 + 4096);
         thread.exit();
         let now = memory_statistics();
         assert_eq!(now.taken - before.taken, 3 * 32 + 4096);

@@ -45,3 +45,50 @@ fn a_command_that_membarrier_refuses_is_a_failure() {
 fn each_thread_has_its_own_name() {
     assert_ne!(crate::tests::on_new_thread(thread_id), thread_id());
 }
+
+/// qemu's user mode, which runs the other targets' tests, has no seccomp.
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn once_a_sandbox_refuses_membarrier_no_stripe_is_biased_and_none_can_be_taken_back() {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET};
+    let step = |code, k, jf| libc::sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf,
+        k,
+    };
+    let mut steps = [
+        step(BPF_LD | BPF_ABS, 0, 0),
+        step(BPF_JMP | BPF_JEQ, libc::SYS_membarrier as u32, 1),
+        step(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0),
+        step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+    ];
+    let program = libc::sock_fprog {
+        len: 4,
+        filter: steps.as_mut_ptr(),
+    };
+    let sandbox = || unsafe {
+        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+        assert_eq!(
+            libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program),
+            0
+        );
+    };
+    let claim = |stripe| {
+        drop(crate::bias::visit([stripe]));
+        crate::bias::claim(stripe);
+        crate::bias::visit([stripe]).alone
+    };
+    let revoke = || crate::bias::registry().revoke(1);
+    assert!(finishes_in_child(|| {
+        assert!(heavy_fence() && has_heavy_fence() && claim(1));
+        sandbox();
+        assert!(!claim(2) && !has_heavy_fence() && !heavy_fence());
+        assert!(revoke());
+    }));
+    assert!(crate::tests::aborts_in_child(|| {
+        assert!(claim(1));
+        sandbox();
+        crate::tests::on_new_thread(revoke);
+    }));
+}

@@ -303,3 +303,6 @@ pub unsafe fn weak_entry(object: Id) -> Option<WeakEntry> {
         with_table(object, |table, _| table.describe(target.weak()))
     }
 }
+
+#[cfg(all(test, not(arcspec_loom)))]
+mod tests;

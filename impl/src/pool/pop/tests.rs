@@ -34,3 +34,35 @@ fn a_marker_that_is_left_in_a_vacated_slot_is_not_an_open_pool() {
         assert_eq!(raw::pop(pool), Err(BadPop::AlreadyPopped));
     });
 }
+
+#[test]
+fn a_pop_across_pages_scribbles_in_a_debug_build_and_keeps_the_count_of_slots() {
+    alone(|| unsafe {
+        let pools = [0, 1, 2].map(|_| {
+            let pool = raw::push();
+            (0..599).for_each(|_| _ = raw::autorelease(plain()));
+            pool
+        });
+        for (outer, pool) in pools.into_iter().enumerate().rev() {
+            raw::pop(pool).unwrap();
+            assert_eq!(raw::pool_statistics().slots_in_use, 600 * outer);
+            let vacated = Pools::current().cursor.get().read();
+            assert_eq!(vacated == SCRIBBLE, cfg!(debug_assertions));
+        }
+    });
+}
+
+#[test]
+fn the_high_water_mark_follows_the_hot_page_down_and_up() {
+    alone(|| unsafe {
+        let (pools, pool) = (Pools::current(), raw::push());
+        let fill = |count| (0..count).for_each(|_| _ = raw::autorelease(plain()));
+        fill(1);
+        pools.hot().unwrap().set_high_water(300);
+        fill(600);
+        assert_eq!(pools.hot().unwrap().high_water(), 300);
+        pools.hot().unwrap().set_high_water(602);
+        raw::pop(pool).unwrap();
+        assert_eq!(pools.hot().unwrap().high_water(), 602);
+    });
+}
