@@ -135,6 +135,9 @@ fn judge(text: &str) -> (Result<(), Box<Failure>>, Tally) {
 #[case::held_twice(
     "new push:0 retain-autorelease:a push:1 autorelease:a pop:1 pop:0 ( dealloc:a )"
 )]
+#[case::held_inside_and_out(
+    "new push:0 retain-autorelease:a push:1 retain-autorelease:a autorelease:a pop:1"
+)]
 #[case::held_by_a_variable("new push:0 retain-autorelease:a pop:0 release:a ( dealloc:a )")]
 #[case::not_yet_drained(
     "new new push:0 retain-autorelease:a autorelease:b pop:0 ( dealloc:b ( release:a ) dealloc:a )"
@@ -489,4 +492,18 @@ fn a_rule_counts_as_exercised_only_when_it_could_have_been_broken(
 ) {
     let (verdict, tally) = judge(text);
     assert_eq!((verdict, tally.exercised(rule)), (Ok(()), times));
+}
+
+#[test]
+fn a_crash_is_charged_to_a_store_of_a_dying_object_only_while_it_runs() {
+    let names: Script = "a = new; w = weak a".parse().unwrap();
+    let (plan, progress) = (Plan::new(names.program().unwrap()), Progress::default());
+    let mut judge = Judge::new(&plan, &progress, false);
+    let words = "new weak:0:a release:a ( dealloc:a ( weak:0:a=nil ) )".split_whitespace();
+    let mut blamed = Vec::new();
+    for (number, event) in trace(&mut words.peekable(), &mut 0).into_iter().enumerate() {
+        judge.event(event).unwrap();
+        blamed.extend(progress.blame().map(|rule| (number, rule)));
+    }
+    assert_eq!(blamed, [(6, Rule::WeakStoreDying)]);
 }
