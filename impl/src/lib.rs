@@ -8,8 +8,7 @@
 //!
 //! - **I1, callers.** An object passed in is null, tagged or not yet freed, and stays so during
 //!   the call. A call that consumes a reference is given one. A weak variable is valid, aligned
-//!   memory, and is null or registered unless it is being initialised. An object's first weak
-//!   store does not race with its last release.
+//!   memory, and is null or registered unless it is being initialised.
 //! - **I2, counts.** An object is freed only by the release that takes its count to zero, after
 //!   its weak variables are zeroed. A count never rises from zero.
 //! - **I3, threads.** A thread's state and pages are reached by that thread alone. All zeros is a

@@ -281,12 +281,9 @@ impl Object {
         dealloc: impl FnOnce(Self) -> R,
     ) -> R {
         let owned = references * ONE;
-        let state = self.state().load(Acquire);
-        if state == owned && self.weak().never_used() {
-            // With every reference in hand, and no weak variable ever to make another from,
-            // nobody else can reach the count (I1).
-            return dealloc(self);
-        } else if state & FLAGS == 0 {
+        let state = self.state().load(Relaxed);
+        // Even the only owner subtracts: a thread with no reference may be making a weak one.
+        if state & FLAGS == 0 {
             return self.subtract(owned, dealloc);
         } else if state & (DYING | IMMORTAL) == 0 {
             // SAFETY: I1.

@@ -9,8 +9,6 @@
 //! - A weak variable is valid, aligned memory that stays in place until it is destroyed. It is
 //!   null or registered, except for the destination of an init, copy or move.
 //! - After a pop, nothing uses an object that only the popped pools kept alive.
-//!
-//! One more is this runtime's own: an object's first weak store does not race with its last release.
 #![expect(
     clippy::missing_safety_doc,
     reason = "one contract covers every function"

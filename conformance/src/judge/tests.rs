@@ -300,6 +300,11 @@ fn a_legal_trace_passes(#[case] text: &str) {
     Rule::PoolDrain,
     Symptom::Late
 )]
+#[case(
+    "new push:0 retain-return:a release:a ( dealloc:a )",
+    Rule::ReturnPool,
+    Symptom::Early
+)]
 #[case("new push:0 return:a pop:0", Rule::ReturnPool, Symptom::Late)]
 #[case(
     "new push:0 return:a push:1 pop:1 ( dealloc:a )",

@@ -54,8 +54,7 @@ void *objc_retainAutoreleaseReturnValue(void *object);
 void *objc_retainAutoreleasedReturnValue(void *object);
 void *objc_unsafeClaimAutoreleasedReturnValue(void *object);
 
-/* Weak references. Storing an object whose dealloc has begun stores NULL, in both forms.
- * An object's first weak store must not race with its last release. */
+/* Weak references. Storing an object whose dealloc has begun stores NULL, in both forms. */
 
 void *objc_initWeak(void **variable, void *object);
 void *objc_initWeakOrNil(void **variable, void *object);

@@ -4,7 +4,7 @@ use super::Variable;
 use crate::heap::{free_cell, new_cell};
 use crate::platform::AtomicPtr;
 use rustc_hash::FxHashSet;
-use std::ptr::{null, null_mut, without_provenance_mut};
+use std::ptr::{null, null_mut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const INLINE: usize = 4;
@@ -13,7 +13,7 @@ const INLINE: usize = 4;
 type Inline = [*const Variable; INLINE];
 type Spilled = FxHashSet<*const Variable>;
 
-/// Marks the link to a [`Spilled`] entry. Alone, it marks an object whose entry has gone.
+/// Marks the link to a [`Spilled`] entry.
 const MARK: usize = 1;
 
 enum Entry {
@@ -22,7 +22,7 @@ enum Entry {
     Spilled(*mut Spilled),
 }
 
-/// The word of an object that leads to its entry. It is null only until the first weak store.
+/// The word of an object that leads to its entry. It is null if there is none.
 pub(crate) struct EntryLink(AtomicPtr<u8>);
 
 impl EntryLink {
@@ -31,22 +31,17 @@ impl EntryLink {
         Self(AtomicPtr::new(null_mut()))
     }
 
-    #[inline(always)]
-    pub(crate) fn never_used(&self) -> bool {
-        self.0.load(Relaxed).is_null()
-    }
-
     /// Once this is false for a dying object, no other thread touches the object again.
     #[inline(always)]
     pub(crate) fn has_entry(&self) -> bool {
-        self.0.load(Acquire).addr() > MARK
+        !self.0.load(Acquire).is_null()
     }
 
     #[inline(always)]
     fn get(&self) -> Entry {
         let link = self.0.load(Relaxed);
         match link.addr() {
-            ..=MARK => Entry::None,
+            0 => Entry::None,
             address if address & MARK == 0 => Entry::Inline(link.cast()),
             _ => Entry::Spilled(link.wrapping_sub(MARK).cast()),
         }
@@ -54,7 +49,7 @@ impl EntryLink {
 
     #[inline(always)]
     fn clear(&self) {
-        self.0.store(without_provenance_mut(MARK), Release);
+        self.0.store(null_mut(), Release);
     }
 }
 

@@ -6,6 +6,7 @@ mod on_model;
 mod on_runtime;
 mod program;
 mod scenarios;
+mod unretained;
 
 use on_runtime::Bias;
 use program::Program;

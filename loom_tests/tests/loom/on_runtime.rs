@@ -242,7 +242,7 @@ fn execute(program: &Arc<Program>, bias: Bias, leader: usize) -> Outcome {
 }
 
 /// Searches every schedule, or every one with at most so many preemptions.
-pub fn outcomes(program: &Program, bias: Bias, preemptions: Option<usize>) -> BTreeSet<Outcome> {
+pub fn search(preemptions: Option<usize>) -> loom::model::Builder {
     // loom counts a search that has run out of time or of permutations as a pass, so it gets no
     // such limit, even from the environment. Too many branches is a failure.
     let mut search = loom::model::Builder::new();
@@ -251,6 +251,11 @@ pub fn outcomes(program: &Program, bias: Bias, preemptions: Option<usize>) -> BT
     search.max_duration = None;
     search.checkpoint_file = None;
     search.max_branches = 5_000;
+    search
+}
+
+pub fn outcomes(program: &Program, bias: Bias, preemptions: Option<usize>) -> BTreeSet<Outcome> {
+    let mut search = search(preemptions);
     search.expect_explicit_explore = true;
 
     let seen = Arc::new(Mutex::new((BTreeSet::new(), 0)));
