@@ -241,31 +241,6 @@ fn a_store_to_an_unregistered_variable_aborts_however_many_others_are_registered
 }
 
 #[test]
-<<<<<<< HEAD
-fn the_sole_owner_of_an_object_that_was_never_weakly_referenced_frees_it_with_no_visit() {
-    alone(|| unsafe {
-        let object = plain();
-        // This thread's first visit would wait for the registry.
-        let _registry = bias::registry();
-        raw::release(object);
-        assert_eq!(plain(), object);
-        raw::release(object);
-    });
-}
-
-#[test]
-fn an_entry_that_has_gone_leaves_a_mark_that_is_not_an_entry() {
-    alone(|| {
-        let object = Strong::new(());
-        drop(Strong::downgrade(&object));
-        let header = unsafe { Object::from_id_unchecked(Strong::as_id(&object)) };
-        assert!(!header.weak().has_entry() && !header.weak().never_used());
-    });
-}
-
-#[test]
-=======
->>>>>>> 5c0d52b (Make the sole owner's release atomic with weak stores)
 fn a_fork_waits_for_each_lock_and_leaves_it_free_on_both_sides() {
     fn check<T>(lock: fn() -> T) {
         let taken = Barrier::new(2);
