@@ -46,49 +46,88 @@ fn each_thread_has_its_own_name() {
     assert_ne!(crate::tests::on_new_thread(thread_id), thread_id());
 }
 
-/// qemu's user mode, which runs the other targets' tests, has no seccomp.
+/// qemu's user mode, which runs the other targets' tests, has no seccomp and drops advice.
 #[cfg(target_arch = "x86_64")]
-#[test]
-fn once_a_sandbox_refuses_membarrier_no_stripe_is_biased_and_none_can_be_taken_back() {
-    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET};
-    let step = |code, k, jf| libc::sock_filter {
-        code: code as u16,
-        jt: 0,
-        jf,
-        k,
-    };
-    let mut steps = [
-        step(BPF_LD | BPF_ABS, 0, 0),
-        step(BPF_JMP | BPF_JEQ, libc::SYS_membarrier as u32, 1),
-        step(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0),
-        step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
-    ];
-    let program = libc::sock_fprog {
-        len: 4,
-        filter: steps.as_mut_ptr(),
-    };
-    let sandbox = || unsafe {
-        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-        assert_eq!(
-            libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program),
-            0
-        );
-    };
-    let claim = |stripe| {
-        drop(crate::bias::visit([stripe]));
-        crate::bias::claim(stripe);
-        crate::bias::visit([stripe]).alone
-    };
-    let revoke = || crate::bias::registry().revoke(1);
-    assert!(finishes_in_child(|| {
-        assert!(heavy_fence() && has_heavy_fence() && claim(1));
-        sandbox();
-        assert!(!claim(2) && !has_heavy_fence() && !heavy_fence());
-        assert!(revoke());
-    }));
-    assert!(crate::tests::aborts_in_child(|| {
-        assert!(claim(1));
-        sandbox();
-        crate::tests::on_new_thread(revoke);
-    }));
+mod on_a_real_kernel {
+    use super::*;
+    use crate::bias;
+    use crate::tests::{aborts_in_child, on_new_thread};
+
+    /// Has the system refuse this thread, and those that it starts, one command of `membarrier`.
+    fn refuse(command: c_int) {
+        use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET};
+        let step = |code, k, jf| libc::sock_filter {
+            code: code as u16,
+            jt: 0,
+            jf,
+            k,
+        };
+        let first_argument = std::mem::offset_of!(libc::seccomp_data, args);
+        let mut steps = [
+            step(BPF_LD | BPF_ABS, 0, 0),
+            step(BPF_JMP | BPF_JEQ, libc::SYS_membarrier as u32, 3),
+            step(BPF_LD | BPF_ABS, first_argument as u32, 0),
+            step(BPF_JMP | BPF_JEQ, command as u32, 1),
+            step(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0),
+            step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+        ];
+        let program = libc::sock_fprog {
+            len: steps.len() as u16,
+            filter: steps.as_mut_ptr(),
+        };
+        let mode = libc::SECCOMP_MODE_FILTER;
+        unsafe {
+            assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+            assert_eq!(libc::prctl(libc::PR_SET_SECCOMP, mode, &program), 0);
+        }
+    }
+
+    fn claim(stripe: usize) -> bool {
+        drop(bias::visit([stripe]));
+        bias::claim(stripe);
+        bias::visit([stripe]).alone
+    }
+
+    #[test]
+    fn once_the_fence_is_refused_no_stripe_is_biased_and_only_its_owner_can_give_one_up() {
+        let revoke = || bias::registry().revoke(1);
+        assert!(finishes_in_child(|| {
+            assert!(claim(1));
+            refuse(PRIVATE_EXPEDITED);
+            assert!(!claim(2) && !has_heavy_fence() && !heavy_fence());
+            assert!(revoke());
+        }));
+        assert!(aborts_in_child(|| {
+            assert!(claim(1));
+            refuse(PRIVATE_EXPEDITED);
+            on_new_thread(revoke);
+        }));
+    }
+
+    #[test]
+    fn a_process_that_has_registered_need_not_register_again() {
+        assert!(finishes_in_child(|| {
+            assert!(heavy_fence());
+            refuse(REGISTER_PRIVATE_EXPEDITED);
+            assert!(heavy_fence() && has_heavy_fence());
+        }));
+    }
+
+    #[test]
+    fn huge_pages_are_asked_for_if_the_kernel_has_them() {
+        let advised = || {
+            let details = std::fs::read_to_string("/proc/self/smaps").unwrap();
+            details
+                .split_whitespace()
+                .filter(|&flag| flag == "hg")
+                .count()
+        };
+        let offered = std::fs::exists("/sys/kernel/mm/transparent_hugepage").unwrap();
+        assert!(finishes_in_child(|| {
+            // The middle of a mapping cannot merge with an advised neighbour.
+            let (before, middle) = (advised(), map(8 << 20).wrapping_add(2 << 20));
+            prefer_huge_pages(middle, 2 << 20);
+            assert_eq!(advised() - before, usize::from(offered));
+        }));
+    }
 }
