@@ -17,6 +17,7 @@ use std::thread;
 use std::time::Duration;
 
 /// Every test that uses the process's stripes or slabs holds this until it has given them up.
+/// So does one that forks, since a fork takes every stripe back.
 pub(crate) fn turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     TURN.lock().unwrap_or_else(PoisonError::into_inner)

@@ -4,7 +4,7 @@
 )]
 
 use super::*;
-use crate::tests::finishes_in_child;
+use crate::tests::{finishes_in_child, turn};
 
 /// The bytes that the process has mapped.
 fn mapped() -> usize {
@@ -19,6 +19,7 @@ fn mapped() -> usize {
 
 #[test]
 fn a_mapping_is_aligned_and_takes_exactly_its_size_until_it_is_unmapped() {
+    let _turn = turn();
     // In a child, no other thread maps anything meanwhile.
     assert!(finishes_in_child(|| unsafe {
         mapped();
@@ -90,6 +91,7 @@ mod on_a_real_kernel {
 
     #[test]
     fn once_the_fence_is_refused_no_stripe_is_biased_and_only_its_owner_can_give_one_up() {
+        let _turn = turn();
         let revoke = || bias::registry().revoke(1);
         assert!(finishes_in_child(|| {
             assert!(claim(1));
@@ -106,6 +108,7 @@ mod on_a_real_kernel {
 
     #[test]
     fn a_process_that_has_registered_need_not_register_again() {
+        let _turn = turn();
         assert!(finishes_in_child(|| {
             assert!(heavy_fence());
             refuse(REGISTER_PRIVATE_EXPEDITED);
@@ -115,6 +118,7 @@ mod on_a_real_kernel {
 
     #[test]
     fn huge_pages_are_asked_for_if_the_kernel_has_them() {
+        let _turn = turn();
         let advised = || {
             let details = std::fs::read_to_string("/proc/self/smaps").unwrap();
             details
