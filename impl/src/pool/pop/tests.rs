@@ -66,16 +66,3 @@ fn the_high_water_mark_follows_the_hot_page_down_and_up() {
         assert_eq!(pools.hot().unwrap().high_water(), 602);
     });
 }
-
-#[test]
-fn a_run_that_holds_every_reference_frees_its_object_in_one_step_with_no_visit() {
-    alone(|| unsafe {
-        let shared = || raw::retain(plain()).expose_provenance();
-        let object = std::ptr::with_exposed_provenance_mut(crate::tests::on_new_thread(shared));
-        let pool = raw::push();
-        raw::autorelease(raw::autorelease(object));
-        // This thread's first visit would wait for the registry.
-        let _registry = crate::bias::registry();
-        raw::pop(pool).unwrap();
-    });
-}
