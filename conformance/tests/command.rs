@@ -405,7 +405,12 @@ fn no_worker_outlives_the_command(#[values("-INT", "-KILL")] signal: &str) {
             condition()
         })
     };
-    let mut command = arcspec();
+    // A background job inherits an ignored SIGINT.
+    let (mut command, arcspec) = (Command::new("env"), arcspec());
+    command
+        .arg("--default-signal")
+        .arg(arcspec.get_program())
+        .args(arcspec.get_args());
     command
         .env("ARC_TEST_VARIANT", "full_spill_set_spins")
         .arg("check")
@@ -418,7 +423,7 @@ fn no_worker_outlives_the_command(#[values("-INT", "-KILL")] signal: &str) {
     );
     run(Command::new("sh").args(["-c", "kill $0 $1", signal, &command.id().to_string()]))
         .succeeds();
-    command.wait().unwrap();
+    assert_eq!(command.wait().unwrap().code(), None);
     assert!(eventually(&|| processes() == 0));
 }
 

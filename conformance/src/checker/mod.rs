@@ -103,6 +103,7 @@ pub struct Checker<'a, P> {
     own_progress: Progress,
     on_violation: &'a dyn Fn(&Failure),
     patience: Patience,
+    caches_are_full: Cell<bool>,
 }
 
 impl<'a, P: Port + Sync> Checker<'a, P> {
@@ -118,6 +119,7 @@ impl<'a, P: Port + Sync> Checker<'a, P> {
             own_progress: Progress::default(),
             on_violation: &|_| {},
             patience: Patience::Thorough,
+            caches_are_full: false.into(),
         }
     }
 

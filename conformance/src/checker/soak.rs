@@ -7,8 +7,8 @@
 use super::{Checker, Patience, watch};
 use crate::execute::Options;
 use crate::failure::{Failure, Position, Symptom};
-use crate::port::Port;
-use crate::program::Plan;
+use crate::port::{Kind, Port};
+use crate::program::{Op, Plan, Program, Var};
 use crate::rule::Rule;
 
 /// Less growth than this, in bytes for each repeat, cannot be a lost pointer or allocation.
@@ -44,33 +44,50 @@ pub fn heap_is_measurable() -> bool {
     heap_in_use() >= before + block.capacity() as u64
 }
 
+/// Fills a cache of freed objects at once, which a soak that frees few would take long to do.
+fn churn() -> Program {
+    let body = vec![Op::New {
+        to: Var::plain(0),
+        kind: Kind::Plain,
+        body: Vec::new(),
+    }];
+    Program {
+        ops: vec![Op::Repeat {
+            times: 1 << 16,
+            stride: 1,
+            body,
+        }],
+        names: Vec::new(),
+    }
+}
+
 impl<P: Port + Sync> Checker<'_, P> {
     pub(super) fn soak(&self, plan: &Plan, repeats: u32) -> Result<(), Failure> {
-        let run = |times: u64| {
-            (0..times).try_for_each(|_| {
+        let run = |plan: &Plan, times: u64| {
+            let options = Options {
+                strict: false,
+                probe: false,
+            };
+            for _ in 0..times {
                 self.progress().begin_run();
-                watch::verdict(
-                    self.watch(
-                        plan,
-                        Options {
-                            strict: false,
-                            probe: false,
-                        },
-                        None,
-                    ),
-                    |_| true,
-                )
-            })?;
+                watch::verdict(self.watch(plan, options, None), |_| true)?;
+            }
             Ok(heap_in_use() + self.port.memory_outside_malloc() as u64)
         };
         let mut window = u64::from(repeats.max(1));
-        let start = run(window)?;
+        let mut start = run(plan, window)?;
         let (mut heap, mut windows) = (start, 0);
         self.progress().exercise(Rule::SafetyLeak, 1);
         loop {
-            let growth = run(window)?.saturating_sub(heap);
+            let growth = run(plan, window)?.saturating_sub(heap);
             if growth < FLAT * window {
                 return Ok(());
+            }
+            if windows == 2 && !self.caches_are_full.replace(true) {
+                run(&Plan::new(&churn()), 1)?;
+                start = run(plan, 1)?;
+                (heap, windows) = (start, 0);
+                continue;
             }
             heap += growth;
             windows += 1;
