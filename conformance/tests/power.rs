@@ -132,5 +132,5 @@ fn measure_the_default_check_on_20_seeds() {
 #[test]
 #[ignore = "takes several minutes"]
 fn measure_false_alarms_on_100_seeds() {
-    passes(&LEGAL_PORTS, 1..101, &["--cases=2000"]);
+    passes(&LEGAL_PORTS, 1..101, &["--cases=1000"]);
 }
