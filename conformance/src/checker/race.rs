@@ -26,6 +26,8 @@ use std::sync::{Barrier, OnceLock};
 
 /// How long a side waits for the other at the start of a round, in spins.
 const WAIT: u32 = 4096;
+/// A side that has not moved for this many rounds is not running, and is not waited for.
+const ABSENT: u32 = 192;
 
 const A: usize = 0;
 const B: usize = 1;
@@ -211,10 +213,17 @@ impl<P: Port + Sync> Heat<'_, P> {
     /// Waits for the other side at each round, but not for long, and then staggers the start.
     fn play(&self, side: usize) -> usize {
         let other = &self.reached[1 - side].0;
-        let mut overlapped = 0;
+        let (mut overlapped, mut last_seen, mut idle) = (0, 0, 0);
         self.each_round(|number, round| {
             self.reached[side].0.store(number + 1, Relaxed);
-            let mut polls = std::iter::repeat_with(|| other.load(Relaxed)).take(WAIT as usize);
+            let seen = other.load(Relaxed);
+            idle = if std::mem::replace(&mut last_seen, seen) == seen {
+                idle + 1
+            } else {
+                0
+            };
+            let wait = if idle < ABSENT { WAIT } else { 1 };
+            let mut polls = std::iter::repeat_with(|| other.load(Relaxed)).take(wait as usize);
             overlapped += usize::from(polls.find(|&reached| reached > number) == Some(number + 1));
             let noise = ((2 * number + side) as u32).wrapping_mul(0x9E37_79B9);
             spin(noise.wrapping_mul(noise) >> (22 + number / 64 % 8));
