@@ -115,3 +115,17 @@ fn the_statistics_add_cells_and_pages_and_count_what_a_cache_holds() {
         free(&thread.pages, pages);
     });
 }
+
+#[test]
+fn the_blocks_of_a_refill_count_against_the_limit() {
+    alone(|| {
+        let cells = &Thread::current().cells;
+        let mut blocks = allocate(cells, 4);
+        free(cells, blocks.drain(1..));
+        cells.exit();
+        blocks.push(cells.allocate());
+        assert!(cached(cells) >= 2);
+        assert_eq!(cells.room.get() + cached(cells), 4096);
+        free(cells, blocks);
+    });
+}
