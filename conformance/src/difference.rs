@@ -14,10 +14,7 @@ pub(crate) struct Comparison<'a> {
 
 impl<'a> Comparison<'a> {
     pub fn new(expected: &'a [Event]) -> Self {
-        Self {
-            expected,
-            rest: expected.iter(),
-        }
+        Self { expected, rest: expected.iter() }
     }
 
     /// Whether `event` is the model's next one.
@@ -37,9 +34,8 @@ impl<'a> Comparison<'a> {
         let expected = self.rest.as_slice().first().copied();
         let naming = Naming::of_trace(plan, before);
         let within = open_calls(before);
-        let rule = expected.map_or(Rule::ModelTrace, |expected| {
-            classify(before, &within, expected, observed)
-        });
+        let rule = expected
+            .map_or(Rule::ModelTrace, |expected| classify(before, &within, expected, observed));
         let during = match (within.last().copied(), expected) {
             (Some(call), Some(Event::Dealloc(_) | Event::Released(_))) => {
                 format!(" during {}", naming.call(call))
@@ -86,10 +82,7 @@ fn oldest_entry(trace: &[Event]) -> Option<Object> {
         ) => Some(object).filter(|&object| object != Object::NIL),
         _ => None,
     };
-    trace
-        .iter()
-        .find_map(entry)
-        .filter(|_| !trace.iter().any(returns))
+    trace.iter().find_map(entry).filter(|_| !trace.iter().any(returns))
 }
 
 /// The object whose lifetime an event speaks of.
@@ -124,9 +117,7 @@ fn history(trace: &[Event], object: Object) -> Rules {
 }
 
 fn classify(before: &[Event], within: &[Call], expected: Event, observed: Event) -> Rule {
-    let moved = before
-        .iter()
-        .any(|event| matches!(event, Event::Enter(Call::Move { .. })));
+    let moved = before.iter().any(|event| matches!(event, Event::Enter(Call::Move { .. })));
     match (expected, observed) {
         (Event::Leave(_, Object::NIL), Event::Leave(_, kept)) if moved && kept != Object::STRAY => {
             return Rule::WeakMoveSource;
@@ -135,22 +126,16 @@ fn classify(before: &[Event], within: &[Call], expected: Event, observed: Event)
         _ => {}
     }
     let subjects = [subject(expected), subject(observed)];
-    let history: Rules = subjects
-        .into_iter()
-        .flatten()
-        .flat_map(|object| history(before, object))
-        .collect();
+    let history: Rules =
+        subjects.into_iter().flatten().flat_map(|object| history(before, object)).collect();
     let first_of = |rules: &[Rule]| rules.iter().copied().find(|&rule| history.contains(rule));
     let popping = within.iter().any(|call| call.pops().is_some());
     let exiting = within.contains(&Call::Exit);
     let reordered =
         (popping || exiting) && matches!(subjects, [Some(one), Some(other)] if one != other);
     let counted = |event| matches!(event, Event::Count(..) | Event::Released(_));
-    let particular = first_of(&[
-        Rule::CountUnbalancedSelf,
-        Rule::ReturnUnsafeHandOff,
-        Rule::ReturnHandOff,
-    ]);
+    let particular =
+        first_of(&[Rule::CountUnbalancedSelf, Rule::ReturnUnsafeHandOff, Rule::ReturnHandOff]);
     particular.unwrap_or(match () {
         () if reordered => Rule::PoolOrder,
         () if history.contains(Rule::PoolMissing) => Rule::PoolMissing,

@@ -72,21 +72,11 @@ impl Failure {
 
 impl std::fmt::Display for Failure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self {
-            rule,
-            expected,
-            observed,
-            position,
-            ..
-        } = self;
+        let Self { rule, expected, observed, position, .. } = self;
         writeln!(f, "{rule} ({}; {})", rule.basis(), rule.source())?;
         writeln!(f, "  requirement: {}", rule.requirement())?;
         writeln!(f, "  expected:    {expected}")?;
-        write!(
-            f,
-            "  observed:    {}",
-            observed.replace('\n', "\n               ")
-        )?;
+        write!(f, "  observed:    {}", observed.replace('\n', "\n               "))?;
         if position.in_cleanup {
             write!(f, "\n  where:       in the clean-up after the last line")?;
         }

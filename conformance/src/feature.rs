@@ -158,9 +158,7 @@ impl Feature {
 
     /// `features`, and all that they need.
     pub fn with_prerequisites(features: Features) -> Features {
-        features
-            .iter()
-            .fold(features, |all, feature| all | feature.prerequisites())
+        features.iter().fold(features, |all, feature| all | feature.prerequisites())
     }
 
     /// Those of `features` whose prerequisites are among them too.

@@ -73,9 +73,8 @@ impl Settings {
             };
             list.to_string_lossy().split(',').map(feature).collect()
         })?;
-        self.known = variable("ARCSPEC_KNOWN_FAILURES", |path| {
-            Ok(KnownFailures::load(path.as_ref())?)
-        })?;
+        self.known =
+            variable("ARCSPEC_KNOWN_FAILURES", |path| Ok(KnownFailures::load(path.as_ref())?))?;
         Ok(())
     }
 

@@ -76,16 +76,12 @@ impl Progress {
     }
 
     pub(crate) fn position(&self) -> Position {
-        Position {
-            step: self.step.get(),
-            in_cleanup: self.in_cleanup.get() != 0,
-        }
+        Position { step: self.step.get(), in_cleanup: self.in_cleanup.get() != 0 }
     }
 
     #[inline(always)]
     pub(crate) fn set_function(&self, function: Option<Function>) {
-        self.function
-            .set(function.map_or(0, |function| function as u64 + 1));
+        self.function.set(function.map_or(0, |function| function as u64 + 1));
     }
 
     #[inline(always)]
@@ -98,9 +94,7 @@ impl Progress {
     }
 
     pub(crate) fn blame(&self) -> Option<Rule> {
-        Rule::ALL
-            .get(self.blame.get().checked_sub(1)? as usize)
-            .copied()
+        Rule::ALL.get(self.blame.get().checked_sub(1)? as usize).copied()
     }
 
     #[inline(always)]

@@ -27,11 +27,7 @@ impl Strategy for Generator {
 
     fn new_tree(&self, runner: &mut TestRunner) -> NewTree<Self> {
         let script = self.case(runner.rng().next_u64(), Suite::Programs, 0);
-        Ok(ScriptTree {
-            features: self.features,
-            current: script,
-            shrinker: None,
-        })
+        Ok(ScriptTree { features: self.features, current: script, shrinker: None })
     }
 }
 
@@ -82,11 +78,11 @@ impl ValueTree for ScriptTree {
 /// Programs that use every feature, and only calls that are valid on every port.
 impl quickcheck::Arbitrary for Script {
     fn arbitrary(source: &mut quickcheck::Gen) -> Self {
-        Generator {
-            features: Features::all(),
-            strict: false,
-        }
-        .case(u64::arbitrary(source), Suite::Programs, 0)
+        Generator { features: Features::all(), strict: false }.case(
+            u64::arbitrary(source),
+            Suite::Programs,
+            0,
+        )
     }
 
     fn shrink(&self) -> Box<dyn Iterator<Item = Self>> {

@@ -76,17 +76,13 @@ pub fn test_rule<P: Port + Sync>(
     });
     let report = report
         .get_or_init(|| check::<P>(module, test, configure).map_err(|error| format!("{error:#}")));
-    let report = report
-        .as_ref()
-        .unwrap_or_else(|error| panic!("could not check: {error}"));
+    let report = report.as_ref().unwrap_or_else(|error| panic!("could not check: {error}"));
     let is_this = |rule: Rule| rule.id().replace(['.', '-'], "_") == test;
     let Some(result) = report.rules.iter().find(|result| is_this(result.rule)) else {
         return remark(format_args!("{test}: skipped: the rule is not selected"));
     };
-    let findings: String = report
-        .findings_of(result.rule)
-        .map(|finding| format!("\n{finding}"))
-        .collect();
+    let findings: String =
+        report.findings_of(result.rule).map(|finding| format!("\n{finding}")).collect();
     match &result.verdict {
         Verdict::Passed => {}
         Verdict::Skipped(reason) => remark(format_args!("{}: skipped: {reason}", result.rule)),
@@ -101,12 +97,7 @@ fn check<P>(module: &str, test: &str, configure: fn(&mut Campaign)) -> anyhow::R
         Campaign::new(seed.map_err(|error| anyhow::anyhow!("ARCSPEC_SEED: {error}"))?);
     configure(&mut campaign);
     // A test's name leaves out its crate.
-    let name = module
-        .split("::")
-        .skip(1)
-        .chain([test])
-        .collect::<Vec<_>>()
-        .join("::");
+    let name = module.split("::").skip(1).chain([test]).collect::<Vec<_>>().join("::");
     let launch =
         Launch::of_this_program([name.as_str(), "--exact", "--nocapture", "--test-threads=1"])?;
     Ok(campaign.run(&launch, std::any::type_name::<P>(), &|_, _| {})?)

@@ -26,14 +26,8 @@ pub type Slot = u32;
 /// A call into a port. A pool is known by its depth: the number of open pools around it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumDiscriminants)]
 #[strum_discriminants(name(Function), repr(u8), derive(strum::Display, strum::FromRepr))]
-#[strum_discriminants(
-    doc = "Which entry point or hook a [`Call`] is to.",
-    allow(missing_docs)
-)]
-#[expect(
-    missing_docs,
-    reason = "each variant carries the name of its entry point"
-)]
+#[strum_discriminants(doc = "Which entry point or hook a [`Call`] is to.", allow(missing_docs))]
+#[expect(missing_docs, reason = "each variant carries the name of its entry point")]
 pub enum Call {
     #[strum_discriminants(strum(to_string = "new"))]
     New(Kind, Slot),
@@ -215,10 +209,7 @@ pub struct Naming<'a> {
 impl<'a> Naming<'a> {
     /// Names objects by the strong variables they were made into, in order of creation.
     pub fn new(plan: &'a Plan<'a>, origins: impl IntoIterator<Item = Slot>) -> Self {
-        Self {
-            plan,
-            origins: origins.into_iter().collect(),
-        }
+        Self { plan, origins: origins.into_iter().collect() }
     }
 
     /// Names the objects of a trace.
@@ -239,11 +230,7 @@ impl<'a> Naming<'a> {
             return "some other pointer".into();
         };
         let name = self.plan.slot_name(Sort::Strong, slot);
-        match self.origins[..object.index()]
-            .iter()
-            .filter(|&&other| other == slot)
-            .count()
-        {
+        match self.origins[..object.index()].iter().filter(|&&other| other == slot).count() {
             1 => name,
             ordinal => format!("{name}#{ordinal}"),
         }
@@ -256,13 +243,9 @@ impl<'a> Naming<'a> {
 
     /// A call with its arguments.
     pub fn call(&self, call: Call) -> String {
-        let variables = call
-            .variables()
-            .into_iter()
-            .map(|slot| format!("&{}", self.weak(slot)));
-        let arguments: Vec<_> = variables
-            .chain(call.object().map(|object| self.object(object)))
-            .collect();
+        let variables = call.variables().into_iter().map(|slot| format!("&{}", self.weak(slot)));
+        let arguments: Vec<_> =
+            variables.chain(call.object().map(|object| self.object(object))).collect();
         match arguments.is_empty() {
             true => Function::from(call).to_string(),
             false => format!("{}({})", Function::from(call), arguments.join(", ")),
@@ -290,10 +273,9 @@ impl<'a> Naming<'a> {
                 format!("the variable does not hold {}", self.object(object))
             }
             Event::Touched(slot) => format!("{} is written to while unregistered", self.weak(slot)),
-            Event::Damaged(object) => format!(
-                "the canaries around {} are overwritten",
-                self.object(object)
-            ),
+            Event::Damaged(object) => {
+                format!("the canaries around {} are overwritten", self.object(object))
+            }
             Event::Unspecified(rule) => format!("the program relies on {rule}"),
         }
     }

@@ -26,20 +26,14 @@ fn every_row_is_timed_and_compared() {
 
 #[test]
 fn the_default_is_the_built_in_runtime() {
-    bench(&[], None, "--only=pool-create")
-        .succeeds()
-        .says("built-in");
+    bench(&[], None, "--only=pool-create").succeeds().says("built-in");
 }
 
 #[test]
 fn a_port_that_leaves_work_undone_gets_no_time() {
-    bench(
-        &[common::test_port()],
-        Some("repeat_dropped"),
-        "--only=pool-repeated",
-    )
-    .exits(2)
-    .says("pool-repeated FAILED: 2 objects were created, but 1 deallocated");
+    bench(&[common::test_port()], Some("repeat_dropped"), "--only=pool-repeated")
+        .exits(2)
+        .says("pool-repeated FAILED: 2 objects were created, but 1 deallocated");
 }
 
 #[test]
@@ -55,26 +49,14 @@ fn a_port_that_ends_its_process_fails_that_size_alone() {
 fn a_row_that_a_port_lacks_is_skipped() {
     let folder = tempfile::tempdir().unwrap();
     let source = folder.path().join("bare.c");
-    std::fs::write(
-        &source,
-        "void objc_release(void) {} void arc_port_new(void) {}",
-    )
-    .unwrap();
-    bench(
-        &[common::compile("bare", &[source])],
-        None,
-        "--only=retain-release",
-    )
-    .succeeds()
-    .says("retain-release skipped: no objc_retain");
+    std::fs::write(&source, "void objc_release(void) {} void arc_port_new(void) {}").unwrap();
+    bench(&[common::compile("bare", &[source])], None, "--only=retain-release")
+        .succeeds()
+        .says("retain-release skipped: no objc_retain");
 }
 
 #[test]
 fn mistakes_are_named() {
-    bench(&[], None, "--only=wake")
-        .exits(2)
-        .says("no row's name contains `wake`");
-    bench(&["absent.so".into()], None, "")
-        .exits(2)
-        .says("cannot read absent.so");
+    bench(&[], None, "--only=wake").exits(2).says("no row's name contains `wake`");
+    bench(&["absent.so".into()], None, "").exits(2).says("cannot read absent.so");
 }

@@ -15,22 +15,14 @@ use tempfile::TempDir;
 /// A short check of the test port, with these variants.
 fn check(variants: &str) -> Command {
     let mut command = arcspec();
-    command
-        .env("ARC_TEST_VARIANT", variants)
-        .arg("check")
-        .arg(test_port());
+    command.env("ARC_TEST_VARIANT", variants).arg("check").arg(test_port());
     command.args(["--seed", "1", "--cases", "1500"]);
     command
 }
 
 fn replay(variants: &str, script: &Path) -> Command {
     let mut command = arcspec();
-    command
-        .env("ARC_TEST_VARIANT", variants)
-        .arg("run")
-        .arg(script)
-        .arg("--port")
-        .arg(test_port());
+    command.env("ARC_TEST_VARIANT", variants).arg("run").arg(script).arg("--port").arg(test_port());
     command
 }
 
@@ -44,14 +36,9 @@ fn report(command: &mut Command) -> (Ran, Value) {
 
 /// The ids of the rules that have this verdict.
 fn rules<'a>(report: &'a Value, verdict: &str) -> Vec<&'a str> {
-    let results = report["rules"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|result| result["verdict"] == verdict);
-    results
-        .map(|result| result["rule"].as_str().unwrap())
-        .collect()
+    let results =
+        report["rules"].as_array().unwrap().iter().filter(|result| result["verdict"] == verdict);
+    results.map(|result| result["rule"].as_str().unwrap()).collect()
 }
 
 fn file(folder: &TempDir, name: &str, text: &str) -> std::path::PathBuf {
@@ -64,9 +51,7 @@ fn file(folder: &TempDir, name: &str, text: &str) -> std::path::PathBuf {
 fn the_built_in_runtime_conforms_and_the_seed_comes_first() {
     let ran = run(arcspec().args(["check", "--seed", "7", "--cases", "3000"])).succeeds();
     assert!(ran.stdout.starts_with("seed 7\n"), "{}", ran.stdout);
-    ran.says("strictly")
-        .says(" programs and ")
-        .says("conforms: ");
+    ran.says("strictly").says(" programs and ").says("conforms: ");
 }
 
 #[rstest]
@@ -74,10 +59,7 @@ fn the_built_in_runtime_conforms_and_the_seed_comes_first() {
 #[case::with_a_page_for_each_pool("YES")]
 fn the_c_library_conforms_strictly(#[case] page_for_each_pool: &str) {
     let mut command = arcspec();
-    command
-        .env("OBJC_DEBUG_POOL_ALLOCATION", page_for_each_pool)
-        .arg("check")
-        .arg(libarcrt());
+    command.env("OBJC_DEBUG_POOL_ALLOCATION", page_for_each_pool).arg("check").arg(libarcrt());
     let (ran, report) = report(command.args(["--strict", "--seed", "2", "--cases", "3000"]));
     ran.succeeds();
     let passed = rules(&report, "passed");
@@ -91,16 +73,10 @@ fn the_c_library_conforms_strictly(#[case] page_for_each_pool: &str) {
 
 #[test]
 fn the_example_port_conforms() {
-    let port = compile(
-        "example-port",
-        &[format!("{PACKAGE}/ports/example.c").into()],
-    );
-    run(arcspec()
-        .arg("check")
-        .arg(port)
-        .args(["--seed", "1", "--cases", "1500"]))
-    .succeeds()
-    .says("no objc_unsafeClaimAutoreleasedReturnValue");
+    let port = compile("example-port", &[format!("{PACKAGE}/ports/example.c").into()]);
+    run(arcspec().arg("check").arg(port).args(["--seed", "1", "--cases", "1500"]))
+        .succeeds()
+        .says("no objc_unsafeClaimAutoreleasedReturnValue");
 }
 
 #[rstest]
@@ -117,15 +93,11 @@ fn a_saved_script_is_short_and_replays(#[case] fault: &str, #[case] rule: &str) 
         .says(&format!("failing: {rule}"));
     let saved = fs::read_dir(&out).unwrap().map(|file| file.unwrap().path());
     let is_it = |name: &str| name.starts_with(rule) && name.ends_with("-1.arc");
-    let script = saved
-        .into_iter()
-        .find(|path| is_it(&path.file_name().unwrap().to_string_lossy()))
-        .unwrap();
+    let script =
+        saved.into_iter().find(|path| is_it(&path.file_name().unwrap().to_string_lossy())).unwrap();
 
     assert!(fs::read_to_string(&script).unwrap().lines().count() <= 8);
-    run(&mut replay(fault, &script))
-        .exits(1)
-        .says(&format!("FAILED: {rule}"));
+    run(&mut replay(fault, &script)).exits(1).says(&format!("FAILED: {rule}"));
     run(&mut replay("", &script)).succeeds();
 }
 
@@ -137,20 +109,11 @@ fn one_broken_rule_does_not_hide_the_others_and_each_is_reported_once() {
     ran.exits(1);
     assert_eq!(
         rules(&report, "failed"),
-        [
-            "count.dying-self",
-            "return.pool",
-            "weak.store-dying",
-            "safety.crash"
-        ]
+        ["count.dying-self", "return.pool", "weak.store-dying", "safety.crash"]
     );
     let findings = report["findings"].as_array().unwrap();
     assert!(
-        findings
-            .iter()
-            .filter(|finding| finding["symptom"] != "difference")
-            .count()
-            <= 6,
+        findings.iter().filter(|finding| finding["symptom"] != "difference").count() <= 6,
         "{findings:#?}"
     );
 }
@@ -161,9 +124,7 @@ fn a_difference_is_described_and_fails_only_a_strict_check() {
         .succeeds()
         .says("differs: pool.order")
         .says("drains oldest first");
-    run(check("oldest_first").arg("--strict"))
-        .exits(1)
-        .says("FAILED: pool.order");
+    run(check("oldest_first").arg("--strict")).exits(1).says("FAILED: pool.order");
 }
 
 #[rstest]
@@ -183,9 +144,7 @@ fn a_legal_port_breaks_only_reference_rules_when_held_strictly(
     let failed = rules(&report, "failed");
     assert!(failed.contains(&rule), "{failed:?}");
     assert!(
-        failed
-            .iter()
-            .all(|id| Rule::matching(id).iter().all(|rule| !rule.is_binding())),
+        failed.iter().all(|id| Rule::matching(id).iter().all(|rule| !rule.is_binding())),
         "{failed:?}"
     );
 }
@@ -194,14 +153,10 @@ fn a_legal_port_breaks_only_reference_rules_when_held_strictly(
 fn known_failures_are_excused_and_an_unexpected_pass_fails() {
     let folder = TempDir::new().unwrap();
     let known = file(&folder, "known.txt", "weak.store-dying  # not yet fixed\n");
-    run(check("store_dying_returns_it")
-        .arg("--known-failures")
-        .arg(&known))
-    .succeeds()
-    .says("1 known failure");
-    run(check("").arg("--known-failures").arg(&known))
-        .exits(1)
-        .says("UNEXPECTED PASS");
+    run(check("store_dying_returns_it").arg("--known-failures").arg(&known))
+        .succeeds()
+        .says("1 known failure");
+    run(check("").arg("--known-failures").arg(&known)).exits(1).says("UNEXPECTED PASS");
 }
 
 #[test]
@@ -209,22 +164,14 @@ fn ids_filter_a_run() {
     let (ran, report) = report(check("store_dying_returns_it").args(["--rule", "Pool.Drain,call"]));
     ran.succeeds().says("weak.store-dying is also violated");
     assert_eq!(rules(&report, "passed"), ["pool.drain", "call.result"]);
-    run(check("").args(["--rule", "pool.drian"]))
-        .exits(2)
-        .says("no rule matches `pool.drian`");
-    run(check("").args(["--rule", "count.own"]))
-        .exits(2)
-        .says("every selected rule was skipped");
+    run(check("").args(["--rule", "pool.drian"])).exits(2).says("no rule matches `pool.drian`");
+    run(check("").args(["--rule", "count.own"])).exits(2).says("every selected rule was skipped");
 }
 
 #[test]
 fn jobs_change_nothing_and_shards_share_the_programs() {
     let outcome = |fault, options: &[&str]| {
-        let (_, mut report) = report(
-            check(fault)
-                .args(["--without", "races,soaks"])
-                .args(options),
-        );
+        let (_, mut report) = report(check(fault).args(["--without", "races,soaks"]).args(options));
         report["seconds"].take();
         report
     };
@@ -252,26 +199,17 @@ fn jobs_change_nothing_and_shards_share_the_programs() {
 #[test]
 fn a_race_that_never_overlaps_is_skipped() {
     let folder = TempDir::new().unwrap();
-    let (race, arcspec) = (
-        file(&folder, "race.arc", "race 4000 { retain a } { retain a }"),
-        arcspec(),
-    );
+    let (race, arcspec) =
+        (file(&folder, "race.arc", "race 4000 { retain a } { retain a }"), arcspec());
     let first_processor = "exec taskset -c $(taskset -cp $$ | sed 's/.*: //; s/[-,].*//') \"$@\"";
     let mut pinned = Command::new("sh");
-    pinned
-        .args(["-c", first_processor, "sh"])
-        .arg(arcspec.get_program())
-        .args(arcspec.get_args());
-    run(pinned.arg("run").arg(race))
-        .exits(2)
-        .says("skipped: only ");
+    pinned.args(["-c", first_processor, "sh"]).arg(arcspec.get_program()).args(arcspec.get_args());
+    run(pinned.arg("run").arg(race)).exits(2).says("skipped: only ");
 }
 
 #[test]
 fn a_time_budget_ends_the_search() {
-    run(arcspec().args(["check", "--time", "200ms"]))
-        .succeeds()
-        .says("conforms");
+    run(arcspec().args(["check", "--time", "200ms"])).succeeds().says("conforms");
 }
 
 #[test]
@@ -280,16 +218,10 @@ fn a_library_that_cannot_be_checked_gives_exit_2_and_the_cause() {
     let refuses = |path: &Path, cause| run(arcspec().arg("check").arg(path)).exits(2).says(cause);
     refuses(&folder.path().join("missing.so"), "missing.so");
     refuses(&file(&folder, "notes.so", "hello"), "library");
-    refuses(
-        &compile("no-arc", &[file(&folder, "no-arc.c", "int x;")]),
-        "ARC entry points",
-    );
+    refuses(&compile("no-arc", &[file(&folder, "no-arc.c", "int x;")]), "ARC entry points");
     let dies =
         "#include <stdlib.h>\n__attribute__((constructor)) static void die(void) { abort(); }";
-    refuses(
-        &compile("dies", &[file(&folder, "dies.c", dies)]),
-        "while loading the port",
-    );
+    refuses(&compile("dies", &[file(&folder, "dies.c", dies)]), "while loading the port");
     run(arcspec().args(["check", "--wrapper", "/no/such/wrapper"]))
         .exits(2)
         .says("cannot run /no/such/wrapper");
@@ -304,46 +236,27 @@ fn run_holds_a_port_to_the_expect_lines_that_every_port_owes() {
         );
         file(&folder, "order.arc", &text)
     };
-    run(&mut replay("oldest_first", &order("b, a")))
-        .succeeds()
-        .says("differs: pool.order");
+    run(&mut replay("oldest_first", &order("b, a"))).succeeds().says("differs: pool.order");
     run(replay("oldest_first", &order("b, a")).arg("--strict"))
         .exits(1)
         .says("observed:    dealloc a, b");
     run(&mut replay("oldest_first", &order("a, b"))).succeeds();
-    run(&mut replay("oldest_first", &order("b, a; expect live 7")))
-        .exits(1)
-        .says("expect live 7");
-    let count = file(
-        &folder,
-        "count.arc",
-        "push p; a = new; return a; b = claim; expect count a 1",
-    );
-    run(&mut replay("hand_off_never", &count))
-        .succeeds()
-        .says("differs");
-    run(&mut replay("oldest_first", &order("a")))
-        .exits(1)
-        .says("script.expect");
-    run(arcspec().arg("run").arg(order("a, b")))
-        .exits(1)
-        .says("expected:    expect dealloc a, b");
+    run(&mut replay("oldest_first", &order("b, a; expect live 7"))).exits(1).says("expect live 7");
+    let count =
+        file(&folder, "count.arc", "push p; a = new; return a; b = claim; expect count a 1");
+    run(&mut replay("hand_off_never", &count)).succeeds().says("differs");
+    run(&mut replay("oldest_first", &order("a"))).exits(1).says("script.expect");
+    run(arcspec().arg("run").arg(order("a, b"))).exits(1).says("expected:    expect dealloc a, b");
 }
 
 #[test]
 fn run_says_what_it_skips_and_where_a_script_is_wrong() {
     let folder = TempDir::new().unwrap();
     let run_text = |text| run(arcspec().arg("run").arg(file(&folder, "x.arc", text)));
-    run_text("push p; pop p; pop p")
-        .succeeds()
-        .says("1 of its statements");
-    run_text("# nothing\n")
-        .exits(2)
-        .says("x.arc:1:1: the script has no statements");
+    run_text("push p; pop p; pop p").succeeds().says("1 of its statements");
+    run_text("# nothing\n").exits(2).says("x.arc:1:1: the script has no statements");
     run_text("a = new block").exits(2).says("x.arc: skipped: ");
-    run_text("push p\n pop")
-        .exits(2)
-        .says("x.arc:2:5: expected the name of a pool");
+    run_text("push p\n pop").exits(2).says("x.arc:2:5: expected the name of a pool");
 }
 
 #[test]
@@ -370,12 +283,7 @@ fn the_catalogue_in_the_docs_is_in_step() {
     let page = fs::read_to_string(&path).unwrap();
     let (before, table) = page.split_once("|---|---|---|---|\n").unwrap();
     let row = |rule: &Rule| {
-        format!(
-            "| `{rule}` | {} | {} | {} |\n",
-            rule.basis(),
-            rule.requirement(),
-            rule.source()
-        )
+        format!("| `{rule}` | {} | {} | {} |\n", rule.basis(), rule.requirement(), rule.source())
     };
     let expected: String = Rule::ALL.iter().map(row).collect();
     match std::env::var_os("ARCSPEC_BLESS") {
@@ -395,9 +303,7 @@ fn no_worker_outlives_the_command(#[values("-INT", "-KILL")] signal: &str) {
         let lines = fs::read_dir("/proc")
             .unwrap()
             .filter_map(|entry| fs::read(entry.ok()?.path().join("cmdline")).ok());
-        lines
-            .filter(|line| String::from_utf8_lossy(line).contains(port.to_str().unwrap()))
-            .count()
+        lines.filter(|line| String::from_utf8_lossy(line).contains(port.to_str().unwrap())).count()
     };
     let eventually = |condition: &dyn Fn() -> bool| {
         (0..3000).any(|_| {
@@ -407,20 +313,14 @@ fn no_worker_outlives_the_command(#[values("-INT", "-KILL")] signal: &str) {
     };
     // A background job inherits an ignored SIGINT.
     let (mut command, arcspec) = (Command::new("env"), arcspec());
-    command
-        .arg("--default-signal")
-        .arg(arcspec.get_program())
-        .args(arcspec.get_args());
+    command.arg("--default-signal").arg(arcspec.get_program()).args(arcspec.get_args());
     command
         .env("ARC_TEST_VARIANT", "full_spill_set_spins")
         .arg("check")
         .arg(&port)
         .args(["--time=1m", "--jobs=1"]);
     let mut command = command.stdout(Stdio::null()).spawn().unwrap();
-    assert!(
-        eventually(&|| processes() >= 3),
-        "the command, its worker and a child are running"
-    );
+    assert!(eventually(&|| processes() >= 3), "the command, its worker and a child are running");
     run(Command::new("sh").args(["-c", "kill $0 $1", signal, &command.id().to_string()]))
         .succeeds();
     assert_eq!(command.wait().unwrap().code(), None);
@@ -432,11 +332,7 @@ fn no_worker_outlives_the_command(#[values("-INT", "-KILL")] signal: &str) {
 fn a_wrappers_errors_become_verdicts() {
     let folder = TempDir::new().unwrap();
     // The second release reads freed memory, which nothing but a memory checker sees.
-    let script = file(
-        &folder,
-        "x.arc",
-        "push p; a = new; return a; a = claim; release a; pop p",
-    );
+    let script = file(&folder, "x.arc", "push p; a = new; return a; a = claim; release a; pop p");
     run(replay("", &script).args(["--wrapper", "valgrind"])).succeeds();
     run(replay("claim_leaves_pending", &script).args(["--wrapper", "valgrind"]))
         .exits(1)

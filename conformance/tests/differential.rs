@@ -63,8 +63,5 @@ fn a_failing_property_prints_the_shrunk_script() {
             Ok(())
         });
     let message = outcome.unwrap_err().to_string();
-    assert!(
-        message.ends_with("input: \na = new { return nil }\n"),
-        "{message}"
-    );
+    assert!(message.ends_with("input: \na = new { return nil }\n"), "{message}");
 }

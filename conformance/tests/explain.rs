@@ -11,10 +11,7 @@ use arcspec::generate::{Generator, Suite};
 use common::{Ran, arcspec, run, test_port};
 
 fn at(step: u64) -> Position {
-    Position {
-        step,
-        in_cleanup: false,
-    }
+    Position { step, in_cleanup: false }
 }
 
 fn steps(script: &str, marks: &[Position]) -> Vec<Frame> {
@@ -46,10 +43,7 @@ fn explain(script: &str, variant: Option<&str>, options: &[&str]) -> Ran {
     let mut command = arcspec();
     command.arg("explain").arg(file.path()).args(options);
     if let Some(variant) = variant {
-        command
-            .arg("--port")
-            .arg(test_port())
-            .env("ARC_TEST_VARIANT", variant);
+        command.arg("--port").arg(test_port()).env("ARC_TEST_VARIANT", variant);
     }
     run(&mut command)
 }
@@ -58,10 +52,7 @@ fn explain(script: &str, variant: Option<&str>, options: &[&str]) -> Ran {
 #[track_caller]
 fn marked<'a>(ran: &'a Ran, mark: &str) -> &'a str {
     let step = ran.stdout.split("\n\n").find(|step| step.contains(mark));
-    step.unwrap_or_else(|| panic!("no {mark:?} in:\n{}", ran.stdout))
-        .lines()
-        .next()
-        .unwrap()
+    step.unwrap_or_else(|| panic!("no {mark:?} in:\n{}", ran.stdout)).lines().next().unwrap()
 }
 
 #[test]
@@ -110,16 +101,11 @@ the built-in runtime: ok
 
 #[test]
 fn the_505th_object_opens_a_second_page() {
-    let frames = steps(
-        "push p; repeat 504 { a[i] = new; autorelease a[i] }; b = new; autorelease b",
-        &[],
-    );
+    let frames =
+        steps("push p; repeat 504 { a[i] = new; autorelease a[i] }; b = new; autorelease b", &[]);
     let full = " <p> a[0]…a[503] (504)";
     assert_eq!(pages(&frames[3], 0), [format!("page 1 full hot:{full}")]);
-    assert_eq!(
-        pages(&frames[5], 0),
-        [format!("page 1 full:{full}"), "page 2 1/505 hot: b".into()]
-    );
+    assert_eq!(pages(&frames[5], 0), [format!("page 1 full:{full}"), "page 2 1/505 hot: b".into()]);
 }
 
 #[test]
@@ -128,14 +114,9 @@ fn a_folded_repeat_shows_the_pages_of_every_thread() {
         "a = new; on t { push p }; repeat 600 { on t { retain-autorelease a } }; exit t",
         &[],
     );
-    let [.., repeated, exited, _] = frames.as_slice() else {
-        panic!("{frames:?}")
-    };
+    let [.., repeated, exited, _] = frames.as_slice() else { panic!("{frames:?}") };
     assert_eq!(pages(repeated, 0), [""; 0]);
-    assert_eq!(
-        pages(repeated, 1),
-        ["page 1 full: <p> a ×504", "page 2 96/505 hot: a ×96"]
-    );
+    assert_eq!(pages(repeated, 1), ["page 1 full: <p> a ×504", "page 2 96/505 hot: a ×96"]);
     assert_eq!(repeated.state.counts, ["a: 601"]);
     assert_eq!(exited.state.threads.len(), 1);
     assert_eq!(exited.state.counts, ["a: 1"]);
@@ -154,26 +135,16 @@ fn objects_that_the_builtin_runtime_lacks_are_drawn_too() {
 fn large_runs_stay_short() {
     // Two arrays take turns, so no run collapses and the lists have to be cut.
     let script = "push p; repeat 70000 { a[i] = new; b[i] = new; autorelease a[i]; autorelease b[i] }; pop p";
-    let ran = explain(script, None, &[])
-        .succeeds()
-        .says("pages 2–275 (full)")
-        .says("… 139,988 more …");
+    let ran =
+        explain(script, None, &[]).succeeds().says("pages 2–275 (full)").says("… 139,988 more …");
     assert!(ran.stdout.len() < 4000, "{}", ran.stdout);
 
     let frames = steps(&"a = new\n".repeat(5000), &[at(3000)]);
-    let last: Vec<_> = frames[999..]
-        .iter()
-        .map(|frame| (frame.step, frame.title.as_str()))
-        .collect();
+    let last: Vec<_> =
+        frames[999..].iter().map(|frame| (frame.step, frame.title.as_str())).collect();
     assert_eq!(
         last,
-        [
-            (1000, "a = new"),
-            (2999, "…"),
-            (3000, "a = new"),
-            (5000, "…"),
-            (5001, "the clean-up")
-        ]
+        [(1000, "a = new"), (2999, "…"), (3000, "a = new"), (5000, "…"), (5001, "the clean-up")]
     );
     assert_eq!(frames[1000].deallocs, ["a#1000…a#2998 (1,999)"]);
 }
@@ -183,10 +154,7 @@ fn large_runs_stay_short() {
 fn generated_programs_have_consistent_frames() {
     for number in 0..300 {
         let strict = number % 2 == 0;
-        let generator = Generator {
-            features: usable_features(Features::all()),
-            strict,
-        };
+        let generator = Generator { features: usable_features(Features::all()), strict };
         let script: Script = generator.case(7, Suite::Programs, number);
         if script.steps() > 20_000 {
             continue;
@@ -196,15 +164,9 @@ fn generated_programs_have_consistent_frames() {
         let frames = frames(&script, strict, &[mark]);
         assert!(!locate(&frames, mark).is_empty(), "{script}");
         let end = &frames.last().unwrap().state;
-        assert!(
-            end.counts.is_empty() && end.weak.is_empty(),
-            "{end:?} after\n{script}"
-        );
+        assert!(end.counts.is_empty() && end.weak.is_empty(), "{end:?} after\n{script}");
         for thread in frames.iter().flat_map(|frame| &frame.state.threads) {
-            let agree = thread
-                .pages
-                .iter()
-                .all(|page| page.slots.is_empty() == (page.used == 0));
+            let agree = thread.pages.iter().all(|page| page.slots.is_empty() == (page.used == 0));
             assert!(
                 agree && (thread.placeholder.is_none() || thread.pages.is_empty()),
                 "{thread:?} in\n{script}"
@@ -221,9 +183,7 @@ fn a_difference_is_marked_and_fails_only_when_strict() {
     assert_eq!(marked(&ran, "> differs here: pool.order"), "step 6  pop p");
     let ran = explain(TWO_ENTRIES, Some("oldest_first"), &["--strict"]).exits(1);
     assert_eq!(marked(&ran, "> FAILED here: pool.order"), "step 6  pop p");
-    let ran = explain(TWO_ENTRIES, Some(""), &["--strict"])
-        .succeeds()
-        .says(": ok");
+    let ran = explain(TWO_ENTRIES, Some(""), &["--strict"]).succeeds().says(": ok");
     assert!(!ran.stdout.contains("  > "));
 }
 
@@ -232,14 +192,8 @@ fn a_violation_does_not_hide_an_earlier_difference() {
     // Without its last line, this script's clean-up runs into the same fault.
     let script = format!("on t {{ {TWO_ENTRIES}; c = new {{ w = weak self }}; release c }}");
     let ran = explain(&script, Some("oldest_first,store_dying_returns_it"), &[]).exits(1);
-    assert_eq!(
-        marked(&ran, "> differs here: pool.order"),
-        "step 7  pop p  (on t)"
-    );
-    assert_eq!(
-        marked(&ran, "> FAILED here: weak.store-dying"),
-        "step 9  release c  (on t)"
-    );
+    assert_eq!(marked(&ran, "> differs here: pool.order"), "step 7  pop p  (on t)");
+    assert_eq!(marked(&ran, "> FAILED here: weak.store-dying"), "step 9  release c  (on t)");
 }
 
 #[test]
@@ -247,11 +201,7 @@ fn a_failing_round_is_taken_out_of_its_repeat() {
     let script = "push p; a = new; repeat 70000 { retain-autorelease a }; pop p";
     let ran = explain(script, Some("full_stack_exits"), &[]).exits(1);
     let heading = marked(&ran, "> FAILED here: safety.crash");
-    let (step, rest) = heading
-        .strip_prefix("step ")
-        .unwrap()
-        .split_once("  ")
-        .unwrap();
+    let (step, rest) = heading.strip_prefix("step ").unwrap().split_once("  ").unwrap();
     let i = step.parse::<u32>().unwrap() - 4;
     assert!(i > 1000);
     assert_eq!(rest, format!("retain-autorelease a  (i = {i})"));
@@ -261,30 +211,21 @@ fn a_failing_round_is_taken_out_of_its_repeat() {
 fn a_hang_is_marked() {
     let script = "a = new { load w; load w }; w = weak a; release a";
     let ran = explain(script, Some("load_dying_keeps_lock"), &[]).exits(1);
-    assert_eq!(
-        marked(&ran, "> FAILED here: safety.hang"),
-        "step 3  release a"
-    );
+    assert_eq!(marked(&ran, "> FAILED here: safety.hang"), "step 3  release a");
 }
 
 #[test]
 fn a_failure_at_the_end_of_a_run_loop_names_both_places() {
     let script = "run-loop { a = new }";
     let frames = steps(script, &[at(2)]);
-    let titles: Vec<_> = frames[locate(&frames, at(2))]
-        .iter()
-        .map(|frame| &frame.title)
-        .collect();
+    let titles: Vec<_> = frames[locate(&frames, at(2))].iter().map(|frame| &frame.title).collect();
     assert_eq!(titles, ["a = new", "run-loop"]);
 }
 
 #[test]
 fn an_unmet_expectation_is_marked() {
     let ran = explain("a = new; expect gone a; release a", None, &[]).exits(1);
-    assert_eq!(
-        marked(&ran, "> FAILED here: script.expect"),
-        "step 2  expect gone a"
-    );
+    assert_eq!(marked(&ran, "> FAILED here: script.expect"), "step 2  expect gone a");
 }
 
 #[test]
@@ -295,17 +236,13 @@ fn soaks_and_races_get_a_verdict() {
         .says("This is one repeat")
         .says("FAILED: safety.leak")
         .says("it grows by about");
-    explain("race 10\n{ load w }\n{ release a }", None, &[])
-        .succeeds()
-        .says("no steps to show");
+    explain("race 10\n{ load w }\n{ release a }", None, &[]).succeeds().says("no steps to show");
 }
 
 #[test]
 fn what_cannot_be_checked_exits_2() {
     explain("pop", None, &[]).exits(2).says(":1:4: expected");
-    explain("a = new", None, &["--port", "missing.so"])
-        .exits(2)
-        .says("missing.so");
+    explain("a = new", None, &["--port", "missing.so"]).exits(2).says("missing.so");
     explain("a = new block", None, &[])
         .exits(2)
         .says("step 1  a = new block")

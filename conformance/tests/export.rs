@@ -27,13 +27,7 @@ impl Built {
     fn new(source: &Path) -> Self {
         let folder = tempdir().unwrap();
         let object = folder.path().join("test.o");
-        run(cc()
-            .args(WARNINGS)
-            .arg("-c")
-            .arg(source)
-            .arg("-o")
-            .arg(object))
-        .succeeds();
+        run(cc().args(WARNINGS).arg("-c").arg(source).arg("-o").arg(object)).succeeds();
         Self(folder)
     }
 
@@ -93,13 +87,7 @@ fn report(rule: Rule, script: Script) -> Report {
         observed: AWKWARD.into(),
         position: Position::default(),
     };
-    let finding = Finding {
-        failure,
-        script,
-        modes: Vec::new(),
-        mode: 0,
-        reproducible: true,
-    };
+    let finding = Finding { failure, script, modes: Vec::new(), mode: 0, reproducible: true };
     Report {
         unselected: Vec::new(),
         target: test_port().display().to_string(),
@@ -121,9 +109,7 @@ fn reproducer(report: &Report) -> String {
 /// Runs the commands in a reproducer's opening comment.
 fn follow_instructions(file: &Path, variant: &str) -> Ran {
     let text = fs::read_to_string(file).unwrap();
-    let lines = text
-        .lines()
-        .skip_while(|line| !line.starts_with(" *     cc "));
+    let lines = text.lines().skip_while(|line| !line.starts_with(" *     cc "));
     let commands: Vec<_> = lines.take(2).map(|line| &line[2..]).collect();
     let mut shell = Command::new("bash");
     shell.current_dir(file.parent().unwrap());
@@ -161,11 +147,7 @@ fn measure_the_default_suite_on_every_variant() {
     };
     let faults = variants("FAULT");
     let missed: Vec<_> = faults.iter().copied().filter(escapes).collect();
-    println!(
-        "{} of {} are missed: {missed:?}",
-        missed.len(),
-        faults.len()
-    );
+    println!("{} of {} are missed: {missed:?}", missed.len(), faults.len());
     assert!(missed.len() * 5 < faults.len());
 }
 
@@ -174,10 +156,7 @@ fn measure_the_default_suite_on_every_variant() {
 fn clang_has_no_warnings_either() {
     let folder = tempdir().unwrap();
     run(arcspec().arg("export").arg(folder.path())).succeeds();
-    let strict = report(
-        Rule::PoolOrder,
-        "push p; repeat 2 { a = new }".parse().unwrap(),
-    );
+    let strict = report(Rule::PoolOrder, "push p; repeat 2 { a = new }".parse().unwrap());
     fs::write(folder.path().join("reproducer.c"), reproducer(&strict)).unwrap();
     let mut clang = Command::new("clang");
     clang.current_dir(&folder).args(WARNINGS);
@@ -251,21 +230,13 @@ fn the_c_judge_agrees_with_the_rust_judge() {
     let mut rules = BTreeSet::new();
     for fault in faults {
         let mut replay = arcspec();
-        replay
-            .current_dir(&scripts)
-            .args(["run", "--port"])
-            .arg(test_port());
-        let (rust, c) = (
-            varied(replay, fault, &names),
-            varied(program(&executable), fault, &[]),
-        );
+        replay.current_dir(&scripts).args(["run", "--port"]).arg(test_port());
+        let (rust, c) = (varied(replay, fault, &names), varied(program(&executable), fault, &[]));
         let rust = failures(&rust.stdout, |line| {
             let (name, rest) = line.split_once(": FAILED: ")?;
             Some((name, rest.split(' ').next()?))
         });
-        let c = failures(&c.stdout, |line| {
-            line.strip_prefix("FAIL ")?.split_once(": ")
-        });
+        let c = failures(&c.stdout, |line| line.strip_prefix("FAIL ")?.split_once(": "));
         for name in &names {
             assert_eq!(c.get(name), rust.get(name), "{name} on {fault}");
         }
@@ -280,26 +251,20 @@ fn a_crash_exit_hang_or_leak_is_named_and_stops_no_other_test() {
         test("crash", "release nil"),
         test("exit", "push p; repeat 9000 { a = new; autorelease a }"),
         test("hang", "a = new { load w; load w }; w = weak a; release a"),
-        test(
-            "leak",
-            "soak 16\nrepeat 50 { a = new; w = weak a; release a; destroy w }",
-        ),
+        test("leak", "soak 16\nrepeat 50 { a = new; w = weak a; release a; destroy w }"),
         test("sound", "a = new; expect gone a"),
     ];
     let built = Built::from_files(&c::suite(&tests, ""));
     let executable = built.link(&test_port());
     let faults = "release_null_crashes,full_stack_exits,load_dying_keeps_lock";
-    let ran = varied(
-        program(&executable),
-        faults,
-        &["--hang", "1", "crash", "exit", "hang", "sound"],
-    )
-    .exits(1)
-    .says("FAIL crash: safety.crash")
-    .says("during objc_release\n    release nil\n")
-    .says("FAIL exit: safety.crash")
-    .says("FAIL hang: safety.hang")
-    .says("ok   sound");
+    let ran =
+        varied(program(&executable), faults, &["--hang", "1", "crash", "exit", "hang", "sound"])
+            .exits(1)
+            .says("FAIL crash: safety.crash")
+            .says("during objc_release\n    release nil\n")
+            .says("FAIL exit: safety.crash")
+            .says("FAIL hang: safety.hang")
+            .says("ok   sound");
     assert_eq!(totals(&ran), [1, 3, 0]);
     let leak = varied(program(&executable), "leak_weak_targets", &["leak"]);
     if !leak.stdout.contains("skip leak: ") {
@@ -312,38 +277,18 @@ fn a_crash_exit_hang_or_leak_is_named_and_stops_no_other_test() {
 #[test]
 #[cfg_attr(not(target_arch = "x86_64"), ignore = "needs a native cc")]
 fn check_saves_reproducers_that_fail_only_while_the_fault_is_there() {
-    for (variant, rule) in [
-        ("fifth_referrer_dropped", "weak"),
-        ("oldest_first", "pool.order"),
-    ] {
+    for (variant, rule) in [("fifth_referrer_dropped", "weak"), ("oldest_first", "pool.order")] {
         let out = tempdir().unwrap();
         let mut check = arcspec();
-        check
-            .arg("check")
-            .arg(test_port())
-            .arg("--out")
-            .arg(out.path());
-        let options = [
-            "--strict",
-            "--seed",
-            "1",
-            "--cases",
-            "1500",
-            "--without",
-            "races,soaks,threads",
-        ];
+        check.arg("check").arg(test_port()).arg("--out").arg(out.path());
+        let options =
+            ["--strict", "--seed", "1", "--cases", "1500", "--without", "races,soaks,threads"];
         varied(check, variant, &options).says(rule);
         let files = fs::read_dir(&out).unwrap().map(|file| file.unwrap().path());
-        let files: Vec<_> = files
-            .filter(|path| path.extension() == Some("c".as_ref()))
-            .collect();
+        let files: Vec<_> = files.filter(|path| path.extension() == Some("c".as_ref())).collect();
         assert!(!files.is_empty());
         for file in files {
-            assert_ne!(
-                follow_instructions(&file, variant).status,
-                Some(0),
-                "{file:?}"
-            );
+            assert_ne!(follow_instructions(&file, variant).status, Some(0), "{file:?}");
             follow_instructions(&file, "").succeeds().says("ok   ");
         }
     }
@@ -352,10 +297,8 @@ fn check_saves_reproducers_that_fail_only_while_the_fault_is_there() {
 /// A strict reproducer runs every skip rule of the executor against the model's own trace.
 #[test]
 fn the_c_executor_follows_the_model_event_for_event() {
-    let generator = Generator {
-        features: Features::all() - objc_only() - Feature::Bulk,
-        strict: true,
-    };
+    let generator =
+        Generator { features: Features::all() - objc_only() - Feature::Bulk, strict: true };
     let reckless = "a = new { release self; autorelease self }; autorelease a; count result\n\
                     on t { b = new traced { c = new; return c }; autorelease b }; exit t\n\
                     run-loop { repeat 5 step 2 { d[i] = new; w[i] = weak d[i] }; wait }; peek w[3]";
@@ -370,34 +313,13 @@ fn the_c_executor_follows_the_model_event_for_event() {
 #[test]
 fn a_reproducer_holds_only_what_its_script_needs_and_builds_without_warnings() {
     let race = "race 100 own-count\n{ release a; x = copy w }\n{ autorelease a }";
-    let parts = [
-        "pthread_create",
-        "objc_destroyWeak",
-        "mallinfo2",
-        "objc_msg_lookup",
-    ];
+    let parts = ["pthread_create", "objc_destroyWeak", "mallinfo2", "objc_msg_lookup"];
     for (family, script, expected) in [
         ("C port", "a = new", [false; 4]),
-        (
-            "C port",
-            "race 100\n{ release a }\n{ }",
-            [true, false, false, false],
-        ),
-        (
-            "ObjFW",
-            "on t { a = new tagged; send a }",
-            [true, false, false, true],
-        ),
-        (
-            "ObjFW 1.3",
-            "soak 4\na = new; w = weak a",
-            [false, true, true, true],
-        ),
-        (
-            "libobjc2",
-            "a = new block; associate a; b = new immortal",
-            [false, false, false, true],
-        ),
+        ("C port", "race 100\n{ release a }\n{ }", [true, false, false, false]),
+        ("ObjFW", "on t { a = new tagged; send a }", [true, false, false, true]),
+        ("ObjFW 1.3", "soak 4\na = new; w = weak a", [false, true, true, true]),
+        ("libobjc2", "a = new block; associate a; b = new immortal", [false, false, false, true]),
         ("libobjc2", race, [true, true, false, true]),
     ] {
         let mut report = report(Rule::SafetyCrash, script.parse().unwrap());
@@ -413,9 +335,7 @@ fn users_text_and_names_stay_text() {
     let script = "push main; int = new; objc_release = retain int; a-b = new; a_b = new\n\
                   été = weak a-b; script = new; errno = new; autorelease a-b; release a_b; pop main";
     let built = Built::from_files(&c::suite(&[test(AWKWARD, script)], AWKWARD));
-    run(&mut program(built.link(&test_port())))
-        .succeeds()
-        .says(&format!("ok   {AWKWARD}\n"));
+    run(&mut program(built.link(&test_port()))).succeeds().says(&format!("ok   {AWKWARD}\n"));
 
     let folder = tempdir().unwrap();
     let library = folder.path().join(AWKWARD).join("port.so");
@@ -453,7 +373,5 @@ fn export_is_seeded_leaves_features_out_and_spares_other_files() {
     }
     export(&["--races", "10001"]).exits(2).says("10001");
     fs::write(folder.path().join("README.md"), "mine").unwrap();
-    export(&[])
-        .exits(2)
-        .says("README.md is not from an earlier export");
+    export(&[]).exits(2).says("README.md is not from an earlier export");
 }

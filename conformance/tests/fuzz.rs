@@ -64,20 +64,14 @@ fn threads_take_their_share_of_statements(
     let settings = Settings::of(target).unwrap();
     let (mut all, mut elsewhere) = (0, 0);
     for bytes in random_inputs(300) {
-        walk(
-            &settings.decode(&bytes, Builtin.features()).ops,
-            &mut |op| {
-                all += 1;
-                if let Op::On { body, .. } = op {
-                    walk(body, &mut |_| elsewhere += 1);
-                }
-            },
-        );
+        walk(&settings.decode(&bytes, Builtin.features()).ops, &mut |op| {
+            all += 1;
+            if let Op::On { body, .. } = op {
+                walk(body, &mut |_| elsewhere += 1);
+            }
+        });
     }
-    assert!(
-        percent.contains(&(100 * elsewhere / all)),
-        "{elsewhere} of {all}"
-    );
+    assert!(percent.contains(&(100 * elsewhere / all)), "{elsewhere} of {all}");
 }
 
 #[test]
@@ -93,10 +87,7 @@ fn costly_inputs_are_run_rarely_but_not_never() {
             longest = longest.max(steps);
         }
     }
-    assert!(
-        offered > 2000 * 1000 && spent < 2000 * 300,
-        "{spent} of {offered}"
-    );
+    assert!(offered > 2000 * 1000 && spent < 2000 * 300, "{spent} of {offered}");
     assert!(longest > 2000);
 }
 
@@ -140,9 +131,7 @@ fn an_artifact_becomes_a_short_script_that_fails() {
     // With no time to shrink, the script is what the command decoded.
     shrink(&artifact, &["--time", "0s"], &variables).exits(1);
     assert_eq!(fs::read_to_string(&saved).unwrap(), decoded);
-    shrink(&artifact, &[], &variables)
-        .exits(1)
-        .says("FAILED: weak.");
+    shrink(&artifact, &[], &variables).exits(1).says("FAILED: weak.");
     assert!(Script::load(&saved).unwrap().steps() <= 6);
     run(arcspec().arg("run").arg(&saved).args(["--port", port])).exits(1);
 
@@ -153,66 +142,26 @@ fn an_artifact_becomes_a_short_script_that_fails() {
 #[test]
 fn a_script_that_crashes_is_shrunk() {
     let folder = tempfile::tempdir().unwrap();
-    let (long, short) = (
-        folder.path().join("long.arc"),
-        folder.path().join("short.arc"),
-    );
+    let (long, short) = (folder.path().join("long.arc"), folder.path().join("short.arc"));
     let text = "push p; a = new; w = weak a; b = new { x = weak self }; autorelease b; pop p";
     fs::write(&long, text).unwrap();
     let port = test_port();
-    let arguments = [
-        "--port",
-        port.to_str().unwrap(),
-        "--out",
-        short.to_str().unwrap(),
-    ];
-    shrink(&long, &arguments, &[])
-        .exits(2)
-        .says("does not fail");
+    let arguments = ["--port", port.to_str().unwrap(), "--out", short.to_str().unwrap()];
+    shrink(&long, &arguments, &[]).exits(2).says("does not fail");
     assert!(!short.exists());
-    shrink(
-        &long,
-        &arguments,
-        &[("ARC_TEST_VARIANT", "store_dying_aborts")],
-    )
-    .exits(1);
+    shrink(&long, &arguments, &[("ARC_TEST_VARIANT", "store_dying_aborts")]).exits(1);
     assert!(Script::load(&short).unwrap().steps() <= 3);
 }
 
 #[rstest]
 #[case("parser/seed-race", "ARCSPEC_PORT", "", "give --target")]
 #[case("port/missing", "ARCSPEC_PORT", "", "cannot read")]
-#[case(
-    "port/seed-short",
-    "ARCSPEC_PORT",
-    "",
-    "does not fail on the built-in runtime"
-)]
-#[case(
-    "port/seed-short",
-    "ARCSPEC_PORT",
-    "missing.so",
-    "cannot read missing.so"
-)]
+#[case("port/seed-short", "ARCSPEC_PORT", "", "does not fail on the built-in runtime")]
+#[case("port/seed-short", "ARCSPEC_PORT", "missing.so", "cannot read missing.so")]
 #[case("port/seed-short", "ARCSPEC_MODE", "1", "has no mode 1")]
-#[case(
-    "port/seed-short",
-    "ARCSPEC_STRICT",
-    "yes",
-    "ARCSPEC_STRICT: expected 0 or 1"
-)]
-#[case(
-    "port/seed-short",
-    "ARCSPEC_WITHOUT",
-    "weak,wek",
-    "`wek` is no feature"
-)]
-#[case(
-    "port/seed-short",
-    "ARCSPEC_KNOWN_FAILURES",
-    "missing.txt",
-    "missing.txt"
-)]
+#[case("port/seed-short", "ARCSPEC_STRICT", "yes", "ARCSPEC_STRICT: expected 0 or 1")]
+#[case("port/seed-short", "ARCSPEC_WITHOUT", "weak,wek", "`wek` is no feature")]
+#[case("port/seed-short", "ARCSPEC_KNOWN_FAILURES", "missing.txt", "missing.txt")]
 fn what_cannot_be_shrunk_is_explained(
     #[case] file: &str,
     #[case] name: &str,

@@ -8,10 +8,7 @@ use arcspec::{Feature, Features, Kind, Rule, Script};
 use std::collections::{BTreeSet, HashMap};
 use strum::VariantArray;
 
-const EVERYTHING: Generator = Generator {
-    features: Features::all(),
-    strict: true,
-};
+const EVERYTHING: Generator = Generator { features: Features::all(), strict: true };
 
 /// The peaks of one run, and the names of what it did.
 #[derive(Default)]
@@ -58,10 +55,7 @@ impl Reach {
 
     fn call(&mut self, call: Call) {
         self.functions[Function::from(call) as usize] = true;
-        if call
-            .object()
-            .is_some_and(|object| self.dying.last() == Some(&object))
-        {
+        if call.object().is_some_and(|object| self.dying.last() == Some(&object)) {
             self.see(format!("{} of self", Function::from(call)));
         }
         match call {
@@ -98,12 +92,8 @@ impl Reach {
                 }
             }
             Call::Pop(depth) => {
-                let start = self
-                    .pools
-                    .get(depth as usize)
-                    .copied()
-                    .unwrap_or(self.slots)
-                    .min(self.slots);
+                let start =
+                    self.pools.get(depth as usize).copied().unwrap_or(self.slots).min(self.slots);
                 self.peak("pool", self.slots - start);
                 if (504..=506).contains(&self.slots) {
                     self.see(format!("a pop from slot {}", self.slots));
@@ -139,27 +129,13 @@ impl Observer for &mut Reach {
 fn programs_reach_every_operation_and_every_region() {
     let (reference, mut reach) = (Reference::default(), Reach::default());
     for number in 0..10_000 {
-        let Reach {
-            seen,
-            peaks,
-            functions,
-            ..
-        } = reach;
-        reach = Reach {
-            seen,
-            peaks,
-            functions,
-            on_first_thread: true,
-            ..Reach::default()
-        };
+        let Reach { seen, peaks, functions, .. } = reach;
+        reach = Reach { seen, peaks, functions, on_first_thread: true, ..Reach::default() };
         let script = EVERYTHING.case(0, Suite::Programs, number);
         reference.execute(&Plan::new(script.program().unwrap()), true, &mut reach);
     }
     for function in (0..).map_while(Function::from_repr) {
-        assert!(
-            reach.functions[function as usize],
-            "no program calls {function}"
-        );
+        assert!(reach.functions[function as usize], "no program calls {function}");
     }
     let kinds = Kind::VARIANTS.iter().map(Kind::to_string);
     let on_self = [
@@ -193,11 +169,7 @@ fn programs_reach_every_operation_and_every_region() {
         ("nested deallocs", 2),
         ("threads", 2),
     ] {
-        assert!(
-            reach.peaks[region] > least,
-            "{region} reaches only {}",
-            reach.peaks[region]
-        );
+        assert!(reach.peaks[region] > least, "{region} reaches only {}", reach.peaks[region]);
     }
 }
 
@@ -209,10 +181,7 @@ fn every_case_is_a_script_within_the_limits_and_the_features() {
         Feature::Pools.into(),
         Feature::Retain | Feature::Threads | Feature::Bulk,
     ] {
-        let generator = Generator {
-            features: Feature::usable(without.complement()),
-            strict: true,
-        };
+        let generator = Generator { features: Feature::usable(without.complement()), strict: true };
         let suites = [Suite::Programs, Suite::Soaks, Suite::Races];
         for suite in suites
             .into_iter()
@@ -253,19 +222,12 @@ fn a_case_depends_on_its_seed_and_number() {
 #[test]
 fn a_small_change_in_the_bytes_is_a_small_change_in_the_program() {
     let word = |number: u64| {
-        (number + 1)
-            .wrapping_mul(0x9E37_79B9_7F4A_7C15)
-            .rotate_left(23)
-            .to_be_bytes()
+        (number + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(23).to_be_bytes()
     };
     let verbs = |bytes: &[u8]| {
         let mut verbs = Vec::new();
-        let ops = Generator {
-            features: Feature::CLANG,
-            strict: false,
-        }
-        .from_bytes(bytes, false)
-        .ops;
+        let ops =
+            Generator { features: Feature::CLANG, strict: false }.from_bytes(bytes, false).ops;
         arcspec::program::walk(&ops, &mut |op: &Op| verbs.push(op.features()));
         verbs
     };
@@ -276,17 +238,9 @@ fn a_small_change_in_the_bytes_is_a_small_change_in_the_program() {
             let mut bytes = bytes.clone();
             bytes[position] ^= 0x55;
             let changed = verbs(&bytes);
-            let same_start = original
-                .iter()
-                .zip(&changed)
-                .take_while(|(a, b)| a == b)
-                .count();
-            let same_end = original
-                .iter()
-                .rev()
-                .zip(changed.iter().rev())
-                .take_while(|(a, b)| a == b)
-                .count();
+            let same_start = original.iter().zip(&changed).take_while(|(a, b)| a == b).count();
+            let same_end =
+                original.iter().rev().zip(changed.iter().rev()).take_while(|(a, b)| a == b).count();
             original.len().saturating_sub(same_start + same_end)
         })
         .collect();

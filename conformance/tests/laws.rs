@@ -115,19 +115,13 @@ impl Port for Rewritten {
 }
 
 fn check(law: fn(Script) -> bool) {
-    QuickCheck::new()
-        .rng(Gen::from_size_and_seed(100, 0))
-        .tests(400)
-        .quickcheck(law);
+    QuickCheck::new().rng(Gen::from_size_and_seed(100, 0)).tests(400).quickcheck(law);
 }
 
 fn holds(law: Law, script: &Script) -> bool {
     let plan = Plan::new(script.program().unwrap());
-    let trace = |law| {
-        Checker::new(&Rewritten(law))
-            .execute(&plan, false, Vec::<Event>::new())
-            .observer
-    };
+    let trace =
+        |law| Checker::new(&Rewritten(law)).execute(&plan, false, Vec::<Event>::new()).observer;
     trace(Some(law)) == trace(None)
 }
 
@@ -150,11 +144,7 @@ fn a_script_round_trips_through_its_text() {
         let parsed: Script = text.parse().unwrap();
         let trace = |script: &Script| {
             Reference::default()
-                .execute(
-                    &Plan::new(script.program().unwrap()),
-                    true,
-                    Vec::<Event>::new(),
-                )
+                .execute(&Plan::new(script.program().unwrap()), true, Vec::<Event>::new())
                 .observer
         };
         parsed.to_string() == text && trace(&parsed) == trace(&script)

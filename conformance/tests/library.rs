@@ -18,14 +18,7 @@ fn compile(folder: &TempDir, source: &str, flag: &str) -> PathBuf {
     let include = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/include");
     let mut cc = common::cc();
     cc.args([flag, "-fPIC", "-pthread", include]);
-    assert!(
-        cc.arg(input)
-            .arg("-o")
-            .arg(&output)
-            .status()
-            .unwrap()
-            .success()
-    );
+    assert!(cc.arg(input).arg("-o").arg(&output).status().unwrap().success());
     output
 }
 
@@ -69,11 +62,7 @@ fn files_that_are_not_libraries_are_refused() {
 #[cfg(target_os = "linux")]
 fn damaged_and_foreign_files_are_refused() {
     let folder = TempDir::new().unwrap();
-    assert_refused(
-        &compile(&folder, RELEASE, "-c"),
-        0,
-        "not linked with -shared",
-    );
+    assert_refused(&compile(&folder, RELEASE, "-c"), 0, "not linked with -shared");
     assert_refused(&folder.path().join("port.c"), 0, "not a complete ELF file");
 
     let path = compile(&folder, RELEASE, "-shared");

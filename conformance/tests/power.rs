@@ -36,9 +36,7 @@ fn check(variant: &str, seed: u64, options: &[&str]) -> Outcome {
         .arg(test_port())
         .arg("--json")
         .arg(json.path());
-    let ran = run(command
-        .args(["--fail-fast", "--seed", &seed.to_string()])
-        .args(options));
+    let ran = run(command.args(["--fail-fast", "--seed", &seed.to_string()]).args(options));
     let json: Value = serde_json::from_slice(&std::fs::read(json).unwrap()).unwrap();
     let report = &json["reports"][0];
     let violation = report["findings"]
@@ -64,10 +62,7 @@ fn catches(faults: &[&str], seeds: Range<u64>, options: &[&str]) {
     for seed in seeds {
         for fault in faults {
             let outcome = check(fault, seed, options);
-            println!(
-                "{fault} seed {seed}: {:.2} s, {:?} lines",
-                outcome.seconds, outcome.lines
-            );
+            println!("{fault} seed {seed}: {:.2} s, {:?} lines", outcome.seconds, outcome.lines);
             seconds.push(outcome.seconds);
             lines.extend(outcome.lines.map(|lines| lines as f64));
             missed.extend(outcome.lines.is_none().then_some((fault, seed)));
@@ -92,10 +87,8 @@ fn passes(ports: &[&str], seeds: Range<u64>, options: &[&str]) {
 /// Races need two idle processors, which other tests do not leave.
 #[test]
 fn every_fault_that_is_no_race_is_caught() {
-    let faults: Vec<_> = variants("FAULT")
-        .into_iter()
-        .filter(|name| !name.starts_with("race_"))
-        .collect();
+    let faults: Vec<_> =
+        variants("FAULT").into_iter().filter(|name| !name.starts_with("race_")).collect();
     assert!(faults.len() >= 40);
     catches(&faults, 0..1, &["--cases=40000", "--without=races"]);
 }
@@ -104,9 +97,7 @@ fn every_fault_that_is_no_race_is_caught() {
 fn every_legal_freedom_passes() {
     for variant in variants("LEGAL") {
         assert!(
-            LEGAL_PORTS
-                .iter()
-                .any(|port| port.split(',').any(|name| name == variant)),
+            LEGAL_PORTS.iter().any(|port| port.split(',').any(|name| name == variant)),
             "{variant}"
         );
     }
@@ -116,10 +107,8 @@ fn every_legal_freedom_passes() {
 #[test]
 #[ignore = "needs two idle processors"]
 fn every_race_is_caught() {
-    let races: Vec<_> = variants("FAULT")
-        .into_iter()
-        .filter(|name| name.starts_with("race_"))
-        .collect();
+    let races: Vec<_> =
+        variants("FAULT").into_iter().filter(|name| name.starts_with("race_")).collect();
     catches(&races, 0..1, &["--cases=40000"]);
 }
 

@@ -19,10 +19,7 @@ fn finding(rule: Rule, observed: &str, script: &str, step: u64) -> Finding {
             symptom: Symptom::Late,
             expected: "something else".into(),
             observed: observed.into(),
-            position: Position {
-                step,
-                in_cleanup: false,
-            },
+            position: Position { step, in_cleanup: false },
         },
         script: script.parse().unwrap(),
         modes: Vec::new(),
@@ -64,9 +61,7 @@ fn report(text: &str) -> Report {
 }
 
 fn all<'a>(document: &'a Document, tag: &'a str) -> impl Iterator<Item = Node<'a, 'a>> {
-    document
-        .descendants()
-        .filter(move |node| node.has_tag_name(tag))
+    document.descendants().filter(move |node| node.has_tag_name(tag))
 }
 
 /// Each test case, as its name and the tags inside it.
@@ -97,14 +92,7 @@ fn junit_fails_just_what_fails_the_check() {
     let suite = all(&document, "testsuite").next().unwrap();
     let totals = ["tests", "failures", "errors"].map(|name| suite.attribute(name).unwrap());
     assert_eq!(totals, ["6", "2", "0"]);
-    assert!(
-        all(&document, "failure")
-            .next()
-            .unwrap()
-            .text()
-            .unwrap()
-            .contains("    pop p")
-    );
+    assert!(all(&document, "failure").next().unwrap().text().unwrap().contains("    pop p"));
 }
 
 #[test]
@@ -112,10 +100,7 @@ fn junit_has_an_error_if_nothing_was_checked() {
     let mut report = report("lib.so");
     report.rules.drain(..5);
     let xml = junit(&[report], None);
-    assert_eq!(
-        cases(&Document::parse(&xml).unwrap()),
-        ["weak.copy skipped", "check error"]
-    );
+    assert_eq!(cases(&Document::parse(&xml).unwrap()), ["weak.copy skipped", "check error"]);
 }
 
 #[test]
@@ -135,13 +120,7 @@ fn names_and_output_stay_text_in_junit() {
     for tag in ["failure", "system-out", "error"] {
         assert!(first(tag).text().unwrap().contains(SHOWN), "{tag}");
     }
-    assert_eq!(
-        all(&document, "skipped")
-            .last()
-            .unwrap()
-            .attribute("message"),
-        Some(SHOWN)
-    );
+    assert_eq!(all(&document, "skipped").last().unwrap().attribute("message"), Some(SHOWN));
 }
 
 #[test]
@@ -183,12 +162,7 @@ fn html_links_only_to_itself() {
     let mut report = report("lib.so");
     report.findings.extend([
         finding(Rule::PoolDrain, "a leak", "soak 10\na = new", 0),
-        finding(
-            Rule::PoolDrain,
-            "a race",
-            "race 10\n{ load w }\n{ release a }",
-            0,
-        ),
+        finding(Rule::PoolDrain, "a race", "race 10\n{ load w }\n{ release a }", 0),
     ]);
     let page = html(&[report.clone(), report], None);
     for outside in ["<script", "<link", "src=", "url(", "@import"] {
@@ -209,12 +183,7 @@ fn reports_are_written_after_a_crash_and_an_error() {
     let [xml, page] = ["new/report.xml", "other/report.html"].map(|name| folder.path().join(name));
     let mut check = arcspec();
     check.arg("check").arg(test_port()).arg("missing<&>.so");
-    check.args([
-        "--seed=1",
-        "--cases=300",
-        "--without=bulk,races,soaks",
-        "--fail-fast",
-    ]);
+    check.args(["--seed=1", "--cases=300", "--without=bulk,races,soaks", "--fail-fast"]);
     check.arg("--junit").arg(&xml).arg("--html").arg(&page);
     run(check.env("ARC_TEST_VARIANT", "release_null_crashes")).exits(2);
 

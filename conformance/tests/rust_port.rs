@@ -41,21 +41,16 @@ impl Port for Forgetful {
 }
 
 mod partial {
-    arcspec::port_tests!(
-        super::Forgetful(std::env::var_os("FORGET").is_some()),
-        |campaign| campaign.cases = Some(1000)
-    );
+    arcspec::port_tests!(super::Forgetful(std::env::var_os("FORGET").is_some()), |campaign| {
+        campaign.cases = Some(1000)
+    });
 }
 
 #[test]
 fn a_fault_fails_its_rules_test_with_a_script_and_skips_are_shown() {
     let mut tests = common::program(std::env::current_exe().unwrap());
-    let ran = common::run(
-        tests
-            .env("FORGET", "1")
-            .args(["partial::", "--test-threads=1"]),
-    )
-    .exits(101);
+    let ran =
+        common::run(tests.env("FORGET", "1").args(["partial::", "--test-threads=1"])).exits(101);
     ran.says("test partial::count_dealloc ... FAILED")
         .says("repeat 100 { b[i] = retain a }")
         .says("weak.load: skipped: no objc_initWeak")
@@ -71,8 +66,7 @@ fn there_is_a_test_for_each_rule() {
     assert_eq!(list.stdout.matches(": test").count(), rules.len());
     for rule in rules {
         assert!(
-            list.stdout
-                .contains(&format!("::{}: test", rule.id().replace(['.', '-'], "_"))),
+            list.stdout.contains(&format!("::{}: test", rule.id().replace(['.', '-'], "_"))),
             "{rule}"
         );
     }

@@ -17,11 +17,8 @@ use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunne
 use std::collections::BTreeSet;
 
 fn runner() -> TestRunner {
-    let mut config = Config {
-        failure_persistence: None,
-        max_shrink_iters: 50_000,
-        ..Config::default()
-    };
+    let mut config =
+        Config { failure_persistence: None, max_shrink_iters: 50_000, ..Config::default() };
     if std::env::var_os("PROPTEST_CASES").is_none() {
         config.cases = 4000;
     }
@@ -37,9 +34,7 @@ fn departure(subject: impl Fn(&Program) -> Vec<Event>) -> Option<String> {
         let (expected, observed) = (modelled::run(program), subject(program));
         let at = (0..=expected.len()).find(|&at| expected.get(at) != observed.get(at))?;
         let (expected, observed) = (expected.get(at), observed.get(at));
-        Some(format!(
-            "event {at}: the model gives {expected:?}, and the API {observed:?}"
-        ))
+        Some(format!("event {at}: the model gives {expected:?}, and the API {observed:?}"))
     };
     let compare = |program| difference(&program).map_or(Ok(()), |at| Err(TestCaseError::fail(at)));
     let (mut cause, mut program) = match runner().run(&programs(), compare).err()? {
@@ -47,10 +42,7 @@ fn departure(subject: impl Fn(&Program) -> Vec<Event>) -> Option<String> {
         TestError::Abort(cause) => panic!("{cause}"),
     };
     let failing = |program| Some((difference(&program)?, program));
-    while let Some(simpler) = simplifications(&program.0)
-        .into_iter()
-        .map(Program)
-        .find_map(failing)
+    while let Some(simpler) = simplifications(&program.0).into_iter().map(Program).find_map(failing)
     {
         (cause, program) = simpler;
     }
@@ -72,14 +64,8 @@ fn a_departure_is_shrunk_to_a_few_readable_lines() {
         events
     };
     let report = departure(loses_weak_loads).expect("the fault is found");
-    assert!(
-        report.contains("the model gives Some(Loaded(Some("),
-        "{report}"
-    );
-    assert!(
-        report.contains("= new") && report.lines().count() <= 4,
-        "{report}"
-    );
+    assert!(report.contains("the model gives Some(Loaded(Some("), "{report}");
+    assert!(report.contains("= new") && report.lines().count() <= 4, "{report}");
 }
 
 #[test]

@@ -43,10 +43,7 @@ fn every_rule_id_that_users_may_have_stored_still_reads() {
 }
 
 fn utf16(text: &str) -> Vec<u8> {
-    format!("\u{feff}{text}")
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect()
+    format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
 }
 
 #[rstest]
@@ -78,63 +75,30 @@ fn a_brace_may_start_a_line_and_a_name_may_change_case() {
 #[rstest]
 #[case("a = new\n  relaese a", "2:3: `relaese` is no statement")]
 #[case("a = new\r\nrelease b", "2:9: nothing gives `b` a value")]
-#[case(
-    "a = new\npop a",
-    "2:5: `a` is a strong variable, but a pool is needed here"
-)]
+#[case("a = new\npop a", "2:5: `a` is a strong variable, but a pool is needed here")]
 #[case("a = new {\n release a", "1:9: this `{` is never closed")]
 #[case("push p }", "1:8: this `}` closes nothing")]
 #[case("push", "1:5: expected the name of a pool, found the end of the file")]
 #[case("push p q", "1:8: expected a new line or `;`, found `q`")]
-#[case(
-    "é = new; retain é",
-    "1:10: `retain` needs a variable and `=` before it"
-)]
+#[case("é = new; retain é", "1:10: `retain` needs a variable and `=` before it")]
 #[case("a[i] = new", "1:1: `i` has a value only inside `repeat`")]
 #[case("release self", "1:1: `self` and `local` exist only in a dealloc body")]
-#[case(
-    "a = new { b = retain self }",
-    "1:11: `self` must not outlive its dealloc"
-)]
-#[case(
-    "a = new { on t { } }",
-    "1:11: a dealloc body cannot switch or end threads"
-)]
+#[case("a = new { b = retain self }", "1:11: `self` must not outlive its dealloc")]
+#[case("a = new { on t { } }", "1:11: a dealloc body cannot switch or end threads")]
 #[case("on t { exit t }", "1:8: threads are switched and ended from outside")]
-#[case(
-    "a = new tagged { release nil }",
-    "1:1: this kind of object is never deallocated"
-)]
+#[case("a = new tagged { release nil }", "1:1: this kind of object is never deallocated")]
 #[case("release result", "1:1: `result` is borrowed")]
 #[case("wait", "1:1: `wait` belongs inside `run-loop`")]
-#[case(
-    "repeat -1 { }",
-    "1:8: expected a number from 0 to 5000000, found `-1`"
-)]
+#[case("repeat -1 { }", "1:8: expected a number from 0 to 5000000, found `-1`")]
 #[case("expect w nil", "1:8: expected `dealloc`, `alive`")]
 #[case("push p\nsoak 3", "2:1: `soak` must be the first statement")]
 #[case("soak 3\non t { }", "1:1: a soak runs on one thread")]
-#[case(
-    "race 10 { load v } { }",
-    "1:11: a race can only use these steps: release a;"
-)]
+#[case("race 10 { load v } { }", "1:11: a race can only use these steps: release a;")]
 #[case("soak 3\nexpect live 0", "1:1: a soak measures the heap")]
-#[case(
-    "race 10 tagged { } { }",
-    "1:9: a race needs objects that can be deallocated"
-)]
-#[case(
-    "repeat 5000 { repeat 5000 { } }",
-    "1:1: the script has more than 5000000 statements"
-)]
-#[case(
-    "a[4000000] = new; b[4000000] = new",
-    "1:1: the script has more than 5000000 variables"
-)]
-#[case(
-    "repeat 40 { on t[i] { } }",
-    "1:1: the script has more than 31 threads"
-)]
+#[case("race 10 tagged { } { }", "1:9: a race needs objects that can be deallocated")]
+#[case("repeat 5000 { repeat 5000 { } }", "1:1: the script has more than 5000000 statements")]
+#[case("a[4000000] = new; b[4000000] = new", "1:1: the script has more than 5000000 variables")]
+#[case("repeat 40 { on t[i] { } }", "1:1: the script has more than 31 threads")]
 fn a_bad_script_gets_its_place_and_cause(#[case] text: &str, #[case] message: &str) {
     let error = text.parse::<Script>().unwrap_err().to_string();
     assert!(error.starts_with(message), "{error}");
@@ -142,14 +106,8 @@ fn a_bad_script_gets_its_place_and_cause(#[case] text: &str, #[case] message: &s
 
 #[test]
 fn a_bad_known_failures_file_gets_its_place_and_cause() {
-    let error = "pool.drain\r\n  weak.zeroo"
-        .parse::<KnownFailures>()
-        .unwrap_err()
-        .to_string();
-    assert!(
-        error.starts_with("2:3: `weak.zeroo` is no rule's id"),
-        "{error}"
-    );
+    let error = "pool.drain\r\n  weak.zeroo".parse::<KnownFailures>().unwrap_err().to_string();
+    assert!(error.starts_with("2:3: `weak.zeroo` is no rule's id"), "{error}");
 }
 
 #[rstest]
@@ -175,10 +133,7 @@ fn an_oversized_script_is_refused_under_a_memory_cap(
 
 #[rstest]
 #[case("a = new; release a; expect dealloc none", "dealloc a")]
-#[case(
-    "a = new; b = new; release b; release a; expect dealloc a, b",
-    "dealloc b, a"
-)]
+#[case("a = new; b = new; release b; release a; expect dealloc a, b", "dealloc b, a")]
 #[case("repeat 20 { a = new }; expect dealloc a", "and 7 more")]
 #[case("a = new; expect gone a", "it is alive")]
 #[case("a = new; release a; expect alive a", "it has been deallocated")]
@@ -194,17 +149,9 @@ fn an_expect_line_that_does_not_hold_says_what_was_found(
     #[case] text: &str,
     #[case] observed: &str,
 ) {
-    let failure = Reference::default()
-        .check(parse(text).program().unwrap())
-        .unwrap_err();
-    assert_eq!(
-        (failure.rule, failure.symptom),
-        (Rule::ScriptExpect, Symptom::Unmet)
-    );
-    assert!(
-        text.ends_with(&failure.expected) && failure.observed.contains(observed),
-        "{failure}"
-    );
+    let failure = Reference::default().check(parse(text).program().unwrap()).unwrap_err();
+    assert_eq!((failure.rule, failure.symptom), (Rule::ScriptExpect, Symptom::Unmet));
+    assert!(text.ends_with(&failure.expected) && failure.observed.contains(observed), "{failure}");
 }
 
 #[rstest]
@@ -218,15 +165,9 @@ fn an_expect_line_that_does_not_hold_says_what_was_found(
 #[case::self_escapes("a = new { local = retain self; b = retain local }; release a", 1)]
 #[case::no_pool("a = new; autorelease a; return a; w = weak a; load-autorelease w", 3)]
 #[case::unbalanced_self("push p; a = new { release self; autorelease self }; release a", 2)]
-#[case::dying_block(
-    "a = new block { local = retain self; unsafe-claim self }; release a",
-    2
-)]
+#[case::dying_block("a = new block { local = retain self; unsafe-claim self }; release a", 2)]
 #[case::exit_twice("on t { }; exit t; exit t", 1)]
-#[case::deep_deallocs(
-    "repeat 70 { a[i] = new { repeat 70 { release a[i] } } }; release a",
-    6
-)]
+#[case::deep_deallocs("repeat 70 { a[i] = new { repeat 70 { release a[i] } } }; release a", 6)]
 fn a_statement_that_would_be_invalid_is_skipped(#[case] text: &str, #[case] skipped: u64) {
     let script = parse(text);
     let outcome = Reference::default().execute(

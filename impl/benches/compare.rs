@@ -30,10 +30,7 @@ fn median(mut values: Vec<f64>) -> f64 {
 }
 
 fn print_line(name: &str, columns: [&str; 5]) {
-    println!(
-        "{name:24}{}",
-        columns.map(|text| format!("{text:>10}")).concat()
-    );
+    println!("{name:24}{}", columns.map(|text| format!("{text:>10}")).concat());
 }
 
 /// Prints the row, and returns whether the Rust API kept up with the C path.
@@ -57,10 +54,7 @@ fn main() {
     }
     let filter = std::env::args().skip(1).find(|word| !word.starts_with('-'));
     let chosen = |row: &&Row| filter.as_ref().is_none_or(|part| row.name.contains(part));
-    assert!(
-        ROWS.iter().chain(NEW_WEAK_ROWS).any(|row| chosen(&row)),
-        "no row matches {filter:?}"
-    );
+    assert!(ROWS.iter().chain(NEW_WEAK_ROWS).any(|row| chosen(&row)), "no row matches {filter:?}");
 
     println!("Nanoseconds for each unit, as the median of {TURNS} turns. A ratio is the median of");
     println!("the turns' own ratios, and above 1 it favours Rust.\n");
@@ -70,8 +64,5 @@ fn main() {
     println!("\nRows on which the Rust API is behind the C path: {behind:?}");
 
     println!("\nWith a new `Weak` for each variable, whose place the C path does not allocate:");
-    NEW_WEAK_ROWS
-        .iter()
-        .filter(chosen)
-        .for_each(|row| _ = compare(row));
+    NEW_WEAK_ROWS.iter().filter(chosen).for_each(|row| _ = compare(row));
 }

@@ -17,13 +17,9 @@ impl fmt::Display for Case {
 
 fn cases() -> impl Iterator<Item = Case> {
     ROWS.iter().chain(NEW_WEAK_ROWS).flat_map(|row| {
-        [
-            ("rust", Some(row.rust)),
-            ("c", Some(row.c)),
-            ("std", row.std),
-        ]
-        .into_iter()
-        .filter_map(|(path, work)| Some(Case(row.name, path, work?)))
+        [("rust", Some(row.rust)), ("c", Some(row.c)), ("std", row.std)]
+            .into_iter()
+            .filter_map(|(path, work)| Some(Case(row.name, path, work?)))
     })
 }
 

@@ -79,14 +79,9 @@ impl Demand {
         let rival = self.asker.load(Relaxed);
         self.asker.store(visitor.address(), Relaxed);
         let again = rival == visitor.address();
-        let requests = if again {
-            self.requests.load(Relaxed) + 1
-        } else {
-            1
-        };
+        let requests = if again { self.requests.load(Relaxed) + 1 } else { 1 };
         let earned = requests >= self.needed.load(Relaxed);
-        self.requests
-            .store(if earned { 0 } else { requests }, Relaxed);
+        self.requests.store(if earned { 0 } else { requests }, Relaxed);
         match rival {
             _ if earned => Answer::Earned,
             _ if again => Answer::NotYet,
@@ -98,8 +93,7 @@ impl Demand {
     fn back_off(&self, cost: Duration) {
         let doubled = DOUBLING_LIMIT.min(2 * self.needed.load(Relaxed));
         let repaid = cost.as_micros() as usize * REQUESTS_PER_MICROSECOND;
-        self.needed
-            .store(repaid.clamp(doubled, MOST_REQUESTS), Relaxed);
+        self.needed.store(repaid.clamp(doubled, MOST_REQUESTS), Relaxed);
     }
 }
 
@@ -158,9 +152,7 @@ pub(crate) fn visiting<R>(id: Id, work: impl FnOnce(Visit) -> R) -> R {
 /// Visits an object's stripe if it is biased to this thread.
 #[inline(always)]
 pub(crate) fn visit_alone(id: Id) -> Option<Visit> {
-    announce([stripe(id)])
-        .filter(|(visit, _)| visit.alone)
-        .map(|(visit, _)| visit)
+    announce([stripe(id)]).filter(|(visit, _)| visit.alone).map(|(visit, _)| visit)
 }
 
 /// Visits one stripe, or two.
@@ -169,9 +161,7 @@ pub(crate) fn visit<const N: usize>(stripes: [usize; N]) -> Visit {
     loop {
         match try_visit(stripes) {
             Some(visit) => return visit,
-            None => stripes
-                .into_iter()
-                .for_each(|stripe| rarely(move || negotiate(stripe))),
+            None => stripes.into_iter().for_each(|stripe| rarely(move || negotiate(stripe))),
         }
     }
 }
@@ -181,10 +171,7 @@ pub(crate) fn visit<const N: usize>(stripes: [usize; N]) -> Visit {
 fn try_visit<const N: usize>(stripes: [usize; N]) -> Option<Visit> {
     let (visit, owners) = announce(stripes)?;
     if !visit.alone {
-        if owners
-            .iter()
-            .any(|&owner| owner != SHARED && owner != visit.visitor.address())
-        {
+        if owners.iter().any(|&owner| owner != SHARED && owner != visit.visitor.address()) {
             return None;
         }
         let left = &Thread::current().bias.visits_to_request;
@@ -323,9 +310,7 @@ impl Registry {
     /// Ends the visits of threads that a fork has left behind.
     #[cfg(not(arcspec_loom))]
     pub(crate) fn forget_visits(&self) {
-        self.visitors
-            .iter()
-            .for_each(|visitor| visitor.stripes.store(0, Relaxed));
+        self.visitors.iter().for_each(|visitor| visitor.stripes.store(0, Relaxed));
     }
 }
 

@@ -44,9 +44,7 @@ impl<T> Lock<T> {
 
     #[inline]
     fn try_take(&self) -> bool {
-        self.held
-            .compare_exchange(FREE, HELD, Acquire, Relaxed)
-            .is_ok()
+        self.held.compare_exchange(FREE, HELD, Acquire, Relaxed).is_ok()
     }
 
     #[cold]

@@ -117,11 +117,7 @@ impl Object {
                 on_dealloc(object, tracer.context);
             }
         }
-        let tracer = new_cell(Tracer {
-            on_dealloc,
-            on_release,
-            context,
-        });
+        let tracer = new_cell(Tracer { on_dealloc, on_release, context });
         Self::with_flags(TRACED, Some(finish), tracer.cast())
     }
 
@@ -231,8 +227,7 @@ impl Object {
     #[inline(always)]
     fn saturate(self, state: usize) {
         if state & SATURATED != 0 {
-            self.state()
-                .store(state & FLAGS | IMMORTAL | SATURATED >> 1, Relaxed);
+            self.state().store(state & FLAGS | IMMORTAL | SATURATED >> 1, Relaxed);
         }
     }
 

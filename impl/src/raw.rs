@@ -9,10 +9,7 @@
 //! - A weak variable is valid, aligned memory that stays in place until it is destroyed. It is
 //!   null or registered, except for the destination of an init, copy or move.
 //! - After a pop, nothing uses an object that only the popped pools kept alive.
-#![expect(
-    clippy::missing_safety_doc,
-    reason = "one contract covers every function"
-)]
+#![expect(clippy::missing_safety_doc, reason = "one contract covers every function")]
 
 pub use crate::bias::is_biased;
 pub use crate::heap::{MemoryStatistics, memory_in_use, memory_statistics};
@@ -154,9 +151,7 @@ pub unsafe fn retain_autorelease(object: Id) -> Id {
     // SAFETY: I1.
     unsafe {
         match Object::from_id(object) {
-            Some(object) => object
-                .retain_then(|live| Pools::current().autorelease(live))
-                .id(),
+            Some(object) => object.retain_then(|live| Pools::current().autorelease(live)).id(),
             _ => object,
         }
     }

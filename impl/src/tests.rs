@@ -1,8 +1,5 @@
 //! What the unit tests share, and the tests of what crosses modules: memory, exit and `fork`.
-#![expect(
-    clippy::undocumented_unsafe_blocks,
-    reason = "each test is balanced ARC code"
-)]
+#![expect(clippy::undocumented_unsafe_blocks, reason = "each test is balanced ARC code")]
 
 use crate::object::Object;
 use crate::raw::{self, Id, memory_statistics};
@@ -218,10 +215,7 @@ pub(crate) fn aborts_in_child(body: impl FnOnce()) -> bool {
 #[test]
 fn only_an_untraced_object_merges_its_releases() {
     alone(|| unsafe {
-        for (id, merges) in [
-            (plain(), true),
-            (raw::new_traced(None, None, null_mut()), false),
-        ] {
+        for (id, merges) in [(plain(), true), (raw::new_traced(None, None, null_mut()), false)] {
             assert_eq!(Object::from_id_unchecked(id).merges_releases(), merges);
             raw::release(id);
         }
@@ -234,9 +228,7 @@ fn a_store_to_an_unregistered_variable_aborts_however_many_others_are_registered
         alone(|| unsafe {
             let object = Strong::new(());
             let _variables = vec![Strong::downgrade(&object); registered];
-            assert!(aborts_in_child(|| raw::destroy_weak(&mut Strong::as_id(
-                &object
-            ))));
+            assert!(aborts_in_child(|| raw::destroy_weak(&mut Strong::as_id(&object))));
         });
     }
 }
@@ -268,10 +260,7 @@ fn a_fork_waits_for_each_lock_and_leaves_it_free_on_both_sides() {
 fn the_child_of_a_fork_does_not_wait_for_the_visit_of_a_thread_that_it_lacks() {
     alone(|| {
         drop(bias::visit([9]));
-        while_held(
-            || bias::visit([9]),
-            || assert!(finishes_in_child(|| bias::claim(9))),
-        );
+        while_held(|| bias::visit([9]), || assert!(finishes_in_child(|| bias::claim(9))));
     });
 }
 

@@ -30,9 +30,7 @@ pub fn new_with_value<T>(value: T, on_dealloc: ValueCallback) -> Id {
         } else if fits::<T>(CELL_SIZE) {
             object.context().write(new_cell(value).cast());
         } else {
-            object
-                .context()
-                .write(Box::into_raw(Box::new(value)).cast());
+            object.context().write(Box::into_raw(Box::new(value)).cast());
         }
     }
     object.id()
@@ -48,11 +46,7 @@ pub unsafe fn value<T>(object: Id) -> *mut T {
     // SAFETY: I1.
     unsafe {
         let context = Object::from_id_unchecked(object).context();
-        if is_inline::<T>() {
-            context.cast()
-        } else {
-            context.read().cast()
-        }
+        if is_inline::<T>() { context.cast() } else { context.read().cast() }
     }
 }
 

@@ -1,8 +1,5 @@
 //! What the whole process holds: memory, weak tables and biased stripes. The tests take turns.
-#![expect(
-    clippy::undocumented_unsafe_blocks,
-    reason = "each test is balanced ARC code"
-)]
+#![expect(clippy::undocumented_unsafe_blocks, reason = "each test is balanced ARC code")]
 
 use arcspec_runtime::raw::{self, Id, memory_statistics};
 use std::ptr::null_mut;
@@ -74,11 +71,7 @@ fn memory_goes_back_after_a_spike() {
             autorelease_new(1_000_000);
             assert!(memory_statistics().mapped > 38 * MIB);
         });
-        assert!(
-            memory_statistics().mapped < 2 * MIB,
-            "{:?}",
-            memory_statistics()
-        );
+        assert!(memory_statistics().mapped < 2 * MIB, "{:?}", memory_statistics());
     });
 }
 
@@ -93,11 +86,7 @@ fn memory_goes_back_when_weak_targets_die_in_scattered_order() {
         assert_eq!(raw::weak_entry_count(), TARGETS);
         (0..TARGETS).for_each(|index| raw::release(variables[index * 7919 % TARGETS]));
         assert!(variables.iter().all(|variable| variable.is_null()));
-        assert!(
-            memory_statistics().mapped < 5 * MIB,
-            "{:?}",
-            memory_statistics()
-        );
+        assert!(memory_statistics().mapped < 5 * MIB, "{:?}", memory_statistics());
     });
 }
 
@@ -126,9 +115,7 @@ fn threads_that_exit_leave_their_memory_to_the_next() {
         let survivors: Vec<_> = (0..200).map(|_| on_new_thread(survivor)).collect();
         assert_eq!(memory_statistics().taken, 200 * 32);
         assert!(memory_statistics().mapped <= MIB);
-        survivors
-            .into_iter()
-            .for_each(|object| unsafe { raw::release(object as Id) });
+        survivors.into_iter().for_each(|object| unsafe { raw::release(object as Id) });
     });
 }
 
@@ -137,16 +124,11 @@ fn a_producer_reuses_what_its_consumer_frees() {
     alone(|| {
         let (sender, batches) = mpsc::sync_channel::<Vec<usize>>(2);
         let consume = || {
-            batches
-                .into_iter()
-                .flatten()
-                .for_each(|object| unsafe { raw::release(object as Id) })
+            batches.into_iter().flatten().for_each(|object| unsafe { raw::release(object as Id) })
         };
         let consumer = thread::spawn(consume);
         for _ in 0..1000 {
-            sender
-                .send((0..1000).map(|_| plain().expose_provenance()).collect())
-                .unwrap();
+            sender.send((0..1000).map(|_| plain().expose_provenance()).collect()).unwrap();
             assert!(memory_statistics().mapped < 2 * MIB);
         }
         drop(sender);
@@ -177,9 +159,7 @@ mod bias {
             raw::release(raw::retain(object));
             raw::is_biased(object)
         };
-        (1..100_000_000)
-            .find(biased)
-            .expect("the stripe is never biased")
+        (1..100_000_000).find(biased).expect("the stripe is never biased")
     }
 
     #[test]

@@ -364,8 +364,6 @@ impl<C: Client> Model<C> {
     }
 
     fn thread(&self) -> RefMut<'_, Thread> {
-        RefMut::map(self.threads.borrow_mut(), |all| {
-            &mut all[self.current.get()]
-        })
+        RefMut::map(self.threads.borrow_mut(), |all| &mut all[self.current.get()])
     }
 }

@@ -71,10 +71,7 @@ fn a_dying_object_ignores_counts_pools_and_weak_stores() {
         model.release(model.autorelease(model.autorelease_return(model.retain(this))));
         model.release(this);
         assert_eq!((model.entries(), model.pending()), (vec![], None));
-        assert_eq!(
-            (model.load_weak_retained(1), model.store_weak(2, this)),
-            (Id::Nil, Id::Nil)
-        );
+        assert_eq!((model.load_weak_retained(1), model.store_weak(2, this)), (Id::Nil, Id::Nil));
         assert_eq!(model.weak_bits(1), this);
     });
     model.release(a);
@@ -92,10 +89,7 @@ fn a_pop_drains_newest_first_with_what_deallocs_add() {
     model.autorelease(b);
     in_next_dealloc(&model, move |model, _| _ = model.autorelease_return(c));
     model.pop(pool);
-    assert_eq!(
-        (gone(&model), model.entries()),
-        (vec![b, c, a], vec![Entry::Release(kept)])
-    );
+    assert_eq!((gone(&model), model.entries()), (vec![b, c, a], vec![Entry::Release(kept)]));
 }
 
 #[test]
@@ -107,10 +101,7 @@ fn only_counted_and_immortal_objects_enter_pools() {
     }
     assert_eq!((model.pending(), model.entries()), (Some(a), vec![]));
     model.autorelease(Id::Immortal);
-    assert_eq!(
-        model.entries(),
-        [Entry::Release(a), Entry::Release(Id::Immortal)]
-    );
+    assert_eq!(model.entries(), [Entry::Release(a), Entry::Release(Id::Immortal)]);
 }
 
 #[test]
@@ -136,15 +127,9 @@ fn weak_variables_are_copied_moved_and_destroyed() {
     assert_eq!(model.store_weak(1, a), a);
     model.copy_weak(2, 1);
     model.move_weak(3, 1);
-    assert_eq!(
-        [1, 2, 3].map(|variable| model.weak_bits(variable)),
-        [Id::Nil, a, a]
-    );
+    assert_eq!([1, 2, 3].map(|variable| model.weak_bits(variable)), [Id::Nil, a, a]);
     assert_eq!((model.load_weak(2), model.load_weak_retained(3)), (a, a));
-    assert_eq!(
-        (model.count(a), model.entries()),
-        (Some(3), vec![Entry::Release(a)])
-    );
+    assert_eq!((model.count(a), model.entries()), (Some(3), vec![Entry::Release(a)]));
     model.destroy_weak(2);
     assert_eq!(model.weak_bits(2), Id::Nil);
 }
@@ -167,10 +152,7 @@ fn a_run_loop_drains_before_it_waits_and_when_it_ends() {
     model.run_loop_entry();
     model.autorelease(a);
     model.run_loop_before_waiting();
-    assert_eq!(
-        (gone(&model), model.entries()),
-        (vec![a], vec![Entry::Boundary])
-    );
+    assert_eq!((gone(&model), model.entries()), (vec![a], vec![Entry::Boundary]));
     model.autorelease(b);
     model.run_loop_exit();
     assert_eq!((gone(&model), model.entries()), (vec![b], vec![]));

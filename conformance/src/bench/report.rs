@@ -9,17 +9,9 @@ use std::fmt;
 #[derive(Serialize)]
 #[serde(tag = "status", rename_all = "kebab-case")]
 pub enum Cell {
-    Timed {
-        median_ns: f64,
-        min_ns: f64,
-        max_ns: f64,
-    },
-    Skipped {
-        reason: String,
-    },
-    Failed {
-        reason: String,
-    },
+    Timed { median_ns: f64, min_ns: f64, max_ns: f64 },
+    Skipped { reason: String },
+    Failed { reason: String },
 }
 
 impl Cell {
@@ -65,19 +57,9 @@ pub struct Measured {
 
 impl Measured {
     pub fn new(name: &'static str, size: Option<u32>, results: Vec<Cell>) -> Self {
-        let best_other = results[1..]
-            .iter()
-            .filter_map(Cell::median)
-            .reduce(f64::min);
-        let ratio = best_other
-            .zip(results[0].median())
-            .map(|(other, first)| other / first);
-        Self {
-            name,
-            size,
-            results,
-            ratio,
-        }
+        let best_other = results[1..].iter().filter_map(Cell::median).reduce(f64::min);
+        let ratio = best_other.zip(results[0].median()).map(|(other, first)| other / first);
+        Self { name, size, results, ratio }
     }
 }
 
@@ -92,18 +74,9 @@ pub struct Report {
 
 impl Report {
     pub fn new(ports: Vec<String>, samples: u32, rows: Vec<Measured>) -> Self {
-        let logs: Vec<_> = rows
-            .iter()
-            .filter_map(|row| row.ratio)
-            .map(f64::ln)
-            .collect();
+        let logs: Vec<_> = rows.iter().filter_map(|row| row.ratio).map(f64::ln).collect();
         let mean = || (logs.iter().sum::<f64>() / logs.len() as f64).exp();
-        Self {
-            ports,
-            samples,
-            geometric_mean: (!logs.is_empty()).then(mean),
-            rows,
-        }
+        Self { ports, samples, geometric_mean: (!logs.is_empty()).then(mean), rows }
     }
 
     pub fn has_failures(&self) -> bool {
@@ -117,15 +90,8 @@ impl Report {
             path.rsplit_once('/').map_or(path, |(_, name)| name)
         }
         self.ports.iter().map(|path| {
-            let namesakes = self
-                .ports
-                .iter()
-                .filter(|other| file_name(other) == file_name(path));
-            if namesakes.count() == 1 {
-                file_name(path)
-            } else {
-                path
-            }
+            let namesakes = self.ports.iter().filter(|other| file_name(other) == file_name(path));
+            if namesakes.count() == 1 { file_name(path) } else { path }
         })
     }
 
@@ -137,12 +103,7 @@ impl Report {
             let size = row.size.map(|size| size.to_string()).unwrap_or_default();
             let times = row.results.iter().map(Cell::to_string);
             let ratio = row.ratio.map(|ratio| format!("{ratio:.2}"));
-            table.add_row(
-                [row.name.into(), size]
-                    .into_iter()
-                    .chain(times)
-                    .chain(ratio),
-            );
+            table.add_row([row.name.into(), size].into_iter().chain(times).chain(ratio));
         }
         for column in table.column_iter_mut().skip(1) {
             column.set_cell_alignment(CellAlignment::Right);
@@ -166,16 +127,9 @@ impl fmt::Display for Report {
                 }
             }
         }
-        writeln!(
-            f,
-            "Nanoseconds for one unit of work (see --list), median of {}.",
-            self.samples
-        )?;
+        writeln!(f, "Nanoseconds for one unit of work (see --list), median of {}.", self.samples)?;
         if let (Some(mean), Some(first)) = (self.geometric_mean, self.headings().next()) {
-            writeln!(
-                f,
-                "The ratio is the fastest other port's time over {first}'s."
-            )?;
+            writeln!(f, "The ratio is the fastest other port's time over {first}'s.")?;
             writeln!(f, "Geometric mean of the ratios: {mean:.2}")?;
         }
         Ok(())
@@ -194,9 +148,7 @@ pub fn describe(rows: &[&Row]) -> Table {
 
 fn plain_table<'a>(headings: impl Iterator<Item = &'a str>) -> Table {
     let mut table = Table::new();
-    table
-        .load_preset(presets::ASCII_MARKDOWN)
-        .set_header(headings);
+    table.load_preset(presets::ASCII_MARKDOWN).set_header(headings);
     table
 }
 
@@ -205,9 +157,7 @@ mod tests {
     use super::*;
 
     fn row(times: &[Option<f64>]) -> Measured {
-        let skipped = || Cell::Skipped {
-            reason: "no objc_retain".into(),
-        };
+        let skipped = || Cell::Skipped { reason: "no objc_retain".into() };
         let cell = |time: &Option<f64>| time.map_or_else(skipped, |time| Cell::of(&mut [time]));
         Measured::new("work", None, times.iter().map(cell).collect())
     }
@@ -228,13 +178,7 @@ mod tests {
         let ports = ["a/x.so", "b/x.so", "c/y.so"].map(String::from).into();
         let text = Report::new(ports, 1, rows).to_string();
         assert!(text.contains("a/x.so |  b/x.so | y.so |"), "{text}");
-        assert!(
-            text.contains("b/x.so: work skipped: no objc_retain"),
-            "{text}"
-        );
-        assert!(
-            text.ends_with("Geometric mean of the ratios: 4.00\n"),
-            "{text}"
-        );
+        assert!(text.contains("b/x.so: work skipped: no objc_retain"), "{text}");
+        assert!(text.ends_with("Geometric mean of the ratios: 4.00\n"), "{text}");
     }
 }

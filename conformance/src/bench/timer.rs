@@ -62,12 +62,7 @@ impl Timer {
             -1 => return Err(io::Error::last_os_error()).context("cannot start a process"),
             0 => {
                 drop(ours);
-                let job = Job {
-                    socket: theirs,
-                    row,
-                    size,
-                    length,
-                };
+                let job = Job { socket: theirs, row, size, length };
                 let served = panic::catch_unwind(|| job.open_and_serve(subject));
                 // SAFETY: the child must not return into its parent's code.
                 unsafe { libc::_exit(i32::from(served.is_err())) }
@@ -98,9 +93,7 @@ impl Timer {
     }
 
     pub fn finish(mut self) -> Cell {
-        self.stopped
-            .take()
-            .unwrap_or_else(|| Cell::of(&mut self.samples))
+        self.stopped.take().unwrap_or_else(|| Cell::of(&mut self.samples))
     }
 
     fn record(&mut self, reply: Reply) {
@@ -204,9 +197,7 @@ impl Job<'_> {
         loop {
             (&self.socket).read_exact(&mut [0])?;
             let Sample { units, elapsed } = run(rounds)?;
-            self.send(&Reply::Nanoseconds(
-                elapsed.as_nanos() as f64 / units as f64,
-            ))?;
+            self.send(&Reply::Nanoseconds(elapsed.as_nanos() as f64 / units as f64))?;
         }
     }
 

@@ -42,20 +42,12 @@ pub fn run<P: Port + Sync>(port: &P, work: Work, size: usize, rounds: usize) -> 
         Work::PassObjects => pass_objects(port, size, rounds),
         Work::StartThread => start_threads(port, units),
     };
-    let Tally {
-        created,
-        deallocated,
-        wrong_loads,
-        elapsed,
-    } = tally;
+    let Tally { created, deallocated, wrong_loads, elapsed } = tally;
     ensure!(
         created == deallocated,
         "{created} objects were created, but {deallocated} deallocated"
     );
-    ensure!(
-        wrong_loads == 0,
-        "{wrong_loads} weak loads gave the wrong value"
-    );
+    ensure!(wrong_loads == 0, "{wrong_loads} weak loads gave the wrong value");
     Ok(Sample { units, elapsed })
 }
 
@@ -238,9 +230,7 @@ impl<'a, P: Port> Thread<'a, P> {
 
     fn retain_release(&self, object: Id, times: usize) -> Duration {
         // SAFETY: B1.
-        timed(times, || unsafe {
-            self.port.release(self.port.retain(object))
-        })
+        timed(times, || unsafe { self.port.release(self.port.retain(object)) })
     }
 
     fn pool_distinct(&self, size: usize, rounds: usize) -> Duration {
@@ -342,10 +332,7 @@ impl<'a, P: Port> Thread<'a, P> {
             for index in 0..targets * each {
                 // SAFETY: B1, and the index is within the storage.
                 unsafe {
-                    self.expect(
-                        self.port.load_weak_retained(variables.add(index)),
-                        null_mut(),
-                    );
+                    self.expect(self.port.load_weak_retained(variables.add(index)), null_mut());
                     self.port.destroy_weak(variables.add(index));
                 }
             }

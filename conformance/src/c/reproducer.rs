@@ -47,11 +47,7 @@ pub fn reproducer(finding: &Finding, report: &Report) -> String {
         .with("STRICT", model.is_some() && report.strict)
         .with("OWN_THREAD", model.as_ref().is_some_and(|m| m.own_thread));
 
-    let Translation {
-        variables,
-        functions,
-        start,
-    } = Translation::new(&script, "");
+    let Translation { variables, functions, start } = Translation::new(&script, "");
     let model = model.map_or(String::new(), |model| model.table);
     let main = format!(
         "int main(void) {{\n    begin_test({}, {foundation_pools});\n{start}    pass();\n}}\n",
@@ -133,9 +129,7 @@ struct Model {
 impl Model {
     fn new(program: &Program, rule: Rule, strict: bool) -> Self {
         let plan = Plan::new(program);
-        let trace = Reference::default()
-            .execute(&plan, strict, Vec::new())
-            .observer;
+        let trace = Reference::default().execute(&plan, strict, Vec::new()).observer;
         let naming = Naming::of_trace(&plan, &trace);
         let (mut rows, mut moment, mut thread, mut own_thread) = (String::new(), 0, 0, false);
         for event in trace {

@@ -54,14 +54,9 @@ impl Translation {
                 free => free,
             };
             let (name, length) = (literal(&name), array.length);
-            _ = writeln!(
-                start,
-                "    {identifier} = declare({sort}, {name}, {length});"
-            );
+            _ = writeln!(start, "    {identifier} = declare({sort}, {name}, {length});");
             variables.insert(identifier.clone());
-            writer
-                .identifiers
-                .insert((array.sort, array.name), identifier);
+            writer.identifiers.insert((array.sort, array.name), identifier);
         }
         let name = format!("script{suffix}");
         writer.function(&name, &program.ops);
@@ -69,11 +64,7 @@ impl Translation {
             None => writeln!(start, "    run_program({name}, {});", plan.steps),
             Some(repeats) => writeln!(start, "    run_soak({name}, {}, {repeats});", plan.steps),
         };
-        Self {
-            variables,
-            functions: writer.functions,
-            start,
-        }
+        Self { variables, functions: writer.functions, start }
     }
 
     fn of_race(race: &Race, suffix: &str) -> Self {
@@ -108,10 +99,7 @@ fn spell(step: Move) -> (&'static str, &'static str) {
         Move::Autorelease => ("AUTORELEASE_A", "objc_autorelease(a), in a pool of its own"),
         Move::Retain => ("RETAIN_A", "objc_release(objc_retain(a))"),
         Move::Load => ("LOAD_W", "objc_release(objc_loadWeakRetained(&w))"),
-        Move::LoadAutorelease => (
-            "LOAD_AUTORELEASE_W",
-            "objc_loadWeak(&w), in a pool of its own",
-        ),
+        Move::LoadAutorelease => ("LOAD_AUTORELEASE_W", "objc_loadWeak(&w), in a pool of its own"),
         Move::StoreA => ("STORE_A", "objc_storeWeak(&w, a)"),
         Move::StoreB => ("STORE_B", "objc_storeWeak(&w, b)"),
         Move::StoreNil => ("STORE_NIL", "objc_storeWeak(&w, nil)"),
@@ -170,18 +158,15 @@ impl Writer<'_> {
         };
         let weak = |var| self.variable(Sort::Weak, var);
         let (function, arguments) = match *op {
-            Op::Push(pool) => (
-                "call_objc_autoreleasePoolPush",
-                vec![self.variable(Sort::Pool, pool)],
-            ),
-            Op::Pop(pool) => (
-                "call_objc_autoreleasePoolPop",
-                vec![self.variable(Sort::Pool, pool)],
-            ),
-            Op::New { to, kind, .. } => (
-                "new_object",
-                vec![self.operand(to.into()), constant(kind), block],
-            ),
+            Op::Push(pool) => {
+                ("call_objc_autoreleasePoolPush", vec![self.variable(Sort::Pool, pool)])
+            }
+            Op::Pop(pool) => {
+                ("call_objc_autoreleasePoolPop", vec![self.variable(Sort::Pool, pool)])
+            }
+            Op::New { to, kind, .. } => {
+                ("new_object", vec![self.operand(to.into()), constant(kind), block])
+            }
             Op::Assign { to, how, from } => (
                 match how {
                     Gain::Retain => "call_objc_retain",
@@ -198,10 +183,9 @@ impl Writer<'_> {
                 },
                 vec![weak(to), self.operand(from)],
             ),
-            Op::Load { to, from } => (
-                "call_objc_loadWeakRetained",
-                vec![self.operand(Operand::Place(to)), weak(from)],
-            ),
+            Op::Load { to, from } => {
+                ("call_objc_loadWeakRetained", vec![self.operand(Operand::Place(to)), weak(from)])
+            }
             Op::UseWeak(verb, variable) => (weak_function_of(verb), vec![weak(variable)]),
             Op::Transfer { to, how, from } => (
                 match how {
@@ -211,10 +195,9 @@ impl Writer<'_> {
                 vec![weak(to), weak(from)],
             ),
             Op::Repeat { times, stride, .. } => return format!("REPEAT({times}, {stride}) {{"),
-            Op::On { thread, .. } => (
-                "on_thread",
-                vec![self.variable(Sort::Thread, thread), block],
-            ),
+            Op::On { thread, .. } => {
+                ("on_thread", vec![self.variable(Sort::Thread, thread), block])
+            }
             Op::Exit(thread) => ("exit_thread", vec![self.variable(Sort::Thread, thread)]),
             Op::RunLoop(_) => ("run_loop", vec![block]),
             Op::Wait => ("run_loop_wait", Vec::new()),

@@ -83,10 +83,9 @@ impl Selection {
         let (mix, needs) = match suite {
             Suite::Programs => (in_turn, Features::empty()),
             Suite::Soaks => (in_turn, Feature::Soaks.into()),
-            Suite::Races => (
-                Feature::CLANG | Feature::OwnCount | Feature::Block,
-                Feature::Races.into(),
-            ),
+            Suite::Races => {
+                (Feature::CLANG | Feature::OwnCount | Feature::Block, Feature::Races.into())
+            }
         };
         // Only reference rules speak of a weak variable's bits.
         let features = Feature::usable(usable_features(mix) - self.without - Feature::Peek);
@@ -125,31 +124,14 @@ pub fn suite(tests: &[Test], origin: &str) -> [(&'static str, String); 3] {
         declare(&variables),
     );
     let features = tests.iter().flat_map(|test| test.script.features());
-    let parts = [
-        "SUITE",
-        "LIBOBJC2",
-        "FOUNDATION_POOLS",
-        "OBJFW",
-        "OWN_COUNT",
-    ]
-    .into_iter()
-    .fold(Parts::new(features.collect()), |parts, part| {
-        parts.with(part, true)
-    })
-    .with(
-        "PROGRAMS",
-        tests.iter().any(|test| test.script.program().is_some()),
-    );
+    let parts = ["SUITE", "LIBOBJC2", "FOUNDATION_POOLS", "OBJFW", "OWN_COUNT"]
+        .into_iter()
+        .fold(Parts::new(features.collect()), |parts, part| parts.with(part, true))
+        .with("PROGRAMS", tests.iter().any(|test| test.script.program().is_some()));
     let support = Support::new(&parts, &program).definitions();
     [
         ("tests.c", program),
-        (
-            "support.h",
-            format!("{heading}\n{}\n{support}", Support::types(&parts)),
-        ),
-        (
-            "README.md",
-            include_str!("support/README.md").replace("ORIGIN", origin),
-        ),
+        ("support.h", format!("{heading}\n{}\n{support}", Support::types(&parts))),
+        ("README.md", include_str!("support/README.md").replace("ORIGIN", origin)),
     ]
 }

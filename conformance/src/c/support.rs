@@ -38,12 +38,10 @@ impl Parts {
     }
 
     fn satisfy(&self, condition: &str) -> bool {
-        condition
-            .split(" || ")
-            .any(|term| match term.strip_prefix('!') {
-                Some(part) => !self.0.contains(part),
-                None => self.0.contains(term),
-            })
+        condition.split(" || ").any(|term| match term.strip_prefix('!') {
+            Some(part) => !self.0.contains(part),
+            None => self.0.contains(term),
+        })
     }
 
     fn select<'t>(&self, source: &'t str) -> Vec<&'t str> {
@@ -78,9 +76,7 @@ struct Item {
 impl Item {
     /// What it declares, if it may be dropped.
     fn name(&self) -> Option<&str> {
-        let head = ["static ", "extern "]
-            .iter()
-            .find_map(|word| self.head.strip_prefix(word))?;
+        let head = ["static ", "extern "].iter().find_map(|word| self.head.strip_prefix(word))?;
         let head = head.split_once("))) ").map_or(head, |(_, rest)| rest);
         let declarator = head.split(['(', '[', '=', ';']).next()?;
         identifiers(declarator).rfind(|&word| word != "OPTIONAL")
@@ -111,8 +107,7 @@ fn items(lines: &[&str]) -> Vec<Item> {
 }
 
 fn identifiers(code: &str) -> impl DoubleEndedIterator<Item = &str> {
-    code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-        .filter(|word| !word.is_empty())
+    code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }
 
 /// The identifiers outside comments and string literals.

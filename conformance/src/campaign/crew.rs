@@ -55,9 +55,7 @@ impl Crew {
             }
             Ok(workers)
         };
-        Ok(Self {
-            jobs: (0..jobs.get()).map(job).collect::<Result<_, Error>>()?,
-        })
+        Ok(Self { jobs: (0..jobs.get()).map(job).collect::<Result<_, Error>>()? })
     }
 
     /// What they have loaded.
@@ -81,14 +79,8 @@ impl Crew {
         show: &(dyn Fn(&Tally) + Sync),
     ) -> Result<Round, Error> {
         // A race needs two processors to itself.
-        let racing = batches
-            .first()
-            .is_some_and(|batch| batch.suite == Suite::Races);
-        let jobs = if racing {
-            self.jobs.len().div_ceil(2)
-        } else {
-            self.jobs.len()
-        };
+        let racing = batches.first().is_some_and(|batch| batch.suite == Suite::Races);
+        let jobs = if racing { self.jobs.len().div_ceil(2) } else { self.jobs.len() };
         let (next, round) = (AtomicUsize::new(0), Mutex::new(Round::default()));
         let job = |workers: &mut Vec<Worker>| loop {
             let index = next.fetch_add(1, Ordering::Relaxed);
@@ -108,12 +100,9 @@ impl Crew {
             show(&total);
         };
         std::thread::scope(|scope| {
-            let jobs: Vec<_> = self.jobs[..jobs]
-                .iter_mut()
-                .map(|workers| scope.spawn(|| job(workers)))
-                .collect();
-            jobs.into_iter()
-                .try_for_each(|job| job.join().expect("no job panics"))
+            let jobs: Vec<_> =
+                self.jobs[..jobs].iter_mut().map(|workers| scope.spawn(|| job(workers))).collect();
+            jobs.into_iter().try_for_each(|job| job.join().expect("no job panics"))
         })?;
         Ok(round.into_inner().expect("no job panics"))
     }
@@ -130,22 +119,13 @@ fn run_batch(
     while !batch.cases.is_empty() && round.suspects.iter().map(Suspect::cost).sum::<u64>() < GIVE_UP
     {
         let reply = worker.check_batch(batch.clone(), patience)?;
-        let resume = reply.stopped.as_ref().map_or(batch.cases.end, |found| {
-            found.case.max(batch.cases.start) + batch.stride
-        });
-        let suspect = |Found { case, failure }| Suspect {
-            batch: batch.clone(),
-            mode,
-            case,
-            failure,
-        };
-        round.suspects.extend(
-            reply
-                .differences
-                .into_iter()
-                .chain(reply.stopped)
-                .map(suspect),
-        );
+        let resume = reply
+            .stopped
+            .as_ref()
+            .map_or(batch.cases.end, |found| found.case.max(batch.cases.start) + batch.stride);
+        let suspect =
+            |Found { case, failure }| Suspect { batch: batch.clone(), mode, case, failure };
+        round.suspects.extend(reply.differences.into_iter().chain(reply.stopped).map(suspect));
         round.tally.absorb(&reply.tally);
         batch.cases.start = resume;
     }

@@ -76,10 +76,7 @@ impl Campaign {
         let mut crew = Crew::start(launch, self.jobs)?;
         let description = crew.description().clone();
         let features = Feature::usable(description.features - self.without);
-        let generator = Generator {
-            features,
-            strict: self.strict,
-        };
+        let generator = Generator { features, strict: self.strict };
         let mut triage = Triage::new(self, features);
         let mut schedule = Schedule::default();
         let (mut tally, mut programs, mut searched) = (Tally::default(), 0, Duration::ZERO);
@@ -155,10 +152,9 @@ impl std::str::FromStr for Shard {
             .split_once('/')
             .map(|(index, count)| (index.trim().parse(), count.trim().parse::<u32>()));
         match numbers {
-            Some((Ok(index), Ok(count))) if (1..=count.into()).contains(&index) => Ok(Self {
-                index,
-                count: count.into(),
-            }),
+            Some((Ok(index), Ok(count))) if (1..=count.into()).contains(&index) => {
+                Ok(Self { index, count: count.into() })
+            }
             _ => Err("expected i/n, with i from 1 to n, as in 2/4"),
         }
     }
@@ -191,13 +187,8 @@ impl Schedule {
         let first = self.given[template.suite as usize];
         self.given[template.suite as usize] += cases;
         let number = |position: u64| position.min(first + cases) * shard.count + shard.index - 1;
-        let batch = |start| Batch {
-            cases: number(start)..number(start + each),
-            ..template.clone()
-        };
-        (first..first + cases)
-            .step_by(each as usize)
-            .map(batch)
-            .collect()
+        let batch =
+            |start| Batch { cases: number(start)..number(start + each), ..template.clone() };
+        (first..first + cases).step_by(each as usize).map(batch).collect()
     }
 }

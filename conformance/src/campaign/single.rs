@@ -22,11 +22,7 @@ pub fn shrink_script(
             let Some(failure) = worker.check(&script, strictness, patience)? else {
                 continue;
             };
-            let mut trial = Trial {
-                worker,
-                strictness,
-                patience,
-            };
+            let mut trial = Trial { worker, strictness, patience };
             match trial.shrink(script, failure, features, time)? {
                 None => break,
                 shrunk => return Ok(shrunk),

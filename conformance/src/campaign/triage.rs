@@ -92,9 +92,7 @@ impl<'c> Triage<'c> {
 
     pub fn should_stop(&self) -> bool {
         let stop_at = self.campaign.stop_at & self.campaign.rules;
-        self.findings
-            .iter()
-            .any(|finding| stop_at.contains(finding.failure.rule))
+        self.findings.iter().any(|finding| stop_at.contains(finding.failure.rule))
     }
 
     /// Looks at the failures of a round of this many batches: violations first, the cheapest first.
@@ -104,10 +102,8 @@ impl<'c> Triage<'c> {
         suspects: Vec<Suspect>,
         batches: usize,
     ) -> Result<(), Error> {
-        let mut suspects: Vec<_> = suspects
-            .into_iter()
-            .map(|one| (one.batch.script(one.case), one))
-            .collect();
+        let mut suspects: Vec<_> =
+            suspects.into_iter().map(|one| (one.batch.script(one.case), one)).collect();
         suspects.sort_by_cached_key(|(script, one)| {
             (!one.failure.rule.is_binding(), script.steps(), one.case)
         });
@@ -118,10 +114,7 @@ impl<'c> Triage<'c> {
             let explains =
                 |known: &Known| known.symptom == symptom && features.is_superset(known.signature);
             let attempts = self.attempts.get(&(symptom, rule)).copied().unwrap_or(0);
-            let is_new = !self
-                .known
-                .iter()
-                .any(|known| explains(known) && known.rule == rule);
+            let is_new = !self.known.iter().any(|known| explains(known) && known.rule == rule);
             let allowed = if rule.is_binding() { ATTEMPTS } else { 1 };
             if is_new && attempts < allowed && !self.should_stop() {
                 self.attempts.insert((symptom, rule), attempts + 1);
@@ -134,9 +127,7 @@ impl<'c> Triage<'c> {
         for known in &mut self.known {
             let excess = std::mem::take(&mut known.cost).div_ceil(batches as u64);
             if excess > 1 {
-                known.odds = (known.odds * 2 * excess)
-                    .next_power_of_two()
-                    .min(STRONGEST_MASK);
+                known.odds = (known.odds * 2 * excess).next_power_of_two().min(STRONGEST_MASK);
             }
         }
         Ok(())
@@ -155,11 +146,8 @@ impl<'c> Triage<'c> {
             Strictness::Compared if original.rule.is_binding() => Strictness::Allowed,
             strictness => strictness,
         };
-        let mut trial = Trial {
-            worker: &mut crew.modes()[suspect.mode],
-            strictness,
-            patience: self.patience,
-        };
+        let mut trial =
+            Trial { worker: &mut crew.modes()[suspect.mode], strictness, patience: self.patience };
         let time = SHRINK_TIME.min(TOTAL_SHRINK_TIME.saturating_sub(self.shrinking));
         let reproduced = trial.reproduce(&script, suspect)?;
         let shrunk = match reproduced {
@@ -182,14 +170,7 @@ impl<'c> Triage<'c> {
                 && original.rule.is_binding()
                 && suspect.batch.suite == Suite::Programs =>
             {
-                (
-                    script,
-                    Failure {
-                        rule: Rule::ModelTrace,
-                        ..original.clone()
-                    },
-                    false,
-                )
+                (script, Failure { rule: Rule::ModelTrace, ..original.clone() }, false)
             }
             None => (script, original.clone(), false),
         };
@@ -203,28 +184,13 @@ impl<'c> Triage<'c> {
         });
         let names = crew.description().modes.clone();
         let mut modes = Vec::new();
-        for (mode, worker) in crew
-            .modes()
-            .iter_mut()
-            .enumerate()
-            .filter(|_| names.len() > 1)
-        {
-            let mut trial = Trial {
-                worker,
-                strictness,
-                patience: self.patience,
-            };
+        for (mode, worker) in crew.modes().iter_mut().enumerate().filter(|_| names.len() > 1) {
+            let mut trial = Trial { worker, strictness, patience: self.patience };
             if mode == suspect.mode || trial.run(&script, &failure)?.is_some() {
                 modes.push(names[mode].clone());
             }
         }
-        self.record(Finding {
-            failure,
-            script,
-            modes,
-            mode: suspect.mode,
-            reproducible,
-        });
+        self.record(Finding { failure, script, modes, mode: suspect.mode, reproducible });
         Ok(())
     }
 
@@ -239,11 +205,7 @@ impl<'c> Triage<'c> {
             return;
         }
         self.findings.retain(|old| !subsumes(&new, old));
-        if self
-            .findings
-            .iter()
-            .filter(|old| old.failure.rule == new.failure.rule)
-            .count()
+        if self.findings.iter().filter(|old| old.failure.rule == new.failure.rule).count()
             < FINDINGS
         {
             self.findings.push(new);
@@ -358,11 +320,7 @@ impl Trial<'_> {
         if !matches!(failure.symptom, Symptom::Hang | Symptom::Leak) {
             return Ok(Some((script, failure)));
         }
-        let mut thorough = Trial {
-            patience: Patience::Thorough,
-            worker: self.worker,
-            ..*self
-        };
+        let mut thorough = Trial { patience: Patience::Thorough, worker: self.worker, ..*self };
         // A deadlock may depend on addresses, so one clean run does not acquit the port.
         let mut candidates = vec![script.clone()];
         if let Script::Program(program) = &script {
@@ -387,17 +345,11 @@ fn cause_of_crash(
 ) -> Option<(Script, Failure)> {
     let is_outright = |failure: &Failure| {
         use Symptom::{DanglingWeak, Early, Late, Scribble, Twice};
-        matches!(
-            failure.symptom,
-            DanglingWeak | Early | Late | Scribble | Twice
-        )
+        matches!(failure.symptom, DanglingWeak | Early | Late | Scribble | Twice)
     };
     let mut shrinker = Shrinker::new(script.clone(), features);
-    std::iter::from_fn(|| shrinker.propose()).find_map(|simpler| {
-        test(&simpler)
-            .filter(is_outright)
-            .map(|cause| (simpler, cause))
-    })
+    std::iter::from_fn(|| shrinker.propose())
+        .find_map(|simpler| test(&simpler).filter(is_outright).map(|cause| (simpler, cause)))
 }
 
 /// Scripts that may show the fault that `script` once did, the plainest first.
@@ -407,62 +359,40 @@ pub(super) fn provocations(script: &Script) -> Vec<Script> {
             vec![script.clone(), repeated(program, 8), repeated(program, 64)]
         }
         // A plain program is the better script, if it fails too.
-        Script::Soak { program, .. } => vec![
-            Script::Program(program.clone()),
-            repeated(program, 64),
-            script.clone(),
-        ],
+        Script::Soak { program, .. } => {
+            vec![Script::Program(program.clone()), repeated(program, 64), script.clone()]
+        }
         // A race that was lost once by luck may take many more rounds to lose again.
         Script::Race(race) => {
             let longer = [1, 4, 16].map(|times| lengthened(race, times));
-            [Script::Program(race.in_series())]
-                .into_iter()
-                .chain(longer)
-                .collect()
+            [Script::Program(race.in_series())].into_iter().chain(longer).collect()
         }
     }
 }
 
 pub(super) fn is_within_limits(script: &Script) -> bool {
-    script
-        .program()
-        .is_none_or(|program| Plan::new(program).excess().is_none())
+    script.program().is_none_or(|program| Plan::new(program).excess().is_none())
 }
 
 fn lengthened(race: &Race, times: u32) -> Script {
-    Script::Race(Race {
-        rounds: race.rounds * times,
-        ..race.clone()
-    })
+    Script::Race(Race { rounds: race.rounds * times, ..race.clone() })
 }
 
 /// A fault may need an address to be reused, or a table to have grown.
 fn repeated(program: &Program, times: u32) -> Script {
-    let ops = vec![Op::Repeat {
-        times,
-        stride: 1,
-        body: spell_out_cleanup(program).ops,
-    }];
-    Script::Program(Program {
-        ops,
-        names: Vec::new(),
-    })
+    let ops = vec![Op::Repeat { times, stride: 1, body: spell_out_cleanup(program).ops }];
+    Script::Program(Program { ops, names: Vec::new() })
 }
 
 /// The last cases that the failing process ran, as one program.
 fn with_history(suspect: &Suspect) -> Script {
     const CASES: usize = 48;
     let batch = &suspect.batch;
-    let numbers: Vec<_> = batch
-        .numbers()
-        .take_while(|&number| number <= suspect.case)
-        .collect();
+    let numbers: Vec<_> = batch.numbers().take_while(|&number| number <= suspect.case).collect();
     let mut all = Program::default();
     for &number in &numbers[numbers.len().saturating_sub(CASES)..] {
         let script = batch.script(number);
-        if let Some(program) = script
-            .program()
-            .filter(|_| !batch.masks(number, script.features()))
+        if let Some(program) = script.program().filter(|_| !batch.masks(number, script.features()))
         {
             all.ops.extend(spell_out_cleanup(program).ops);
         }

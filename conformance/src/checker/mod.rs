@@ -58,19 +58,8 @@ impl Reference {
     /// Runs a program under `observer`, which must not halt it. `strict` also runs the calls that
     /// only reference behaviour makes valid.
     pub fn execute<O: Observer>(&self, plan: &Plan, strict: bool, observer: O) -> Outcome<O> {
-        let stage = Stage {
-            port: &self.model,
-            threads: &self.model,
-            immortal: &self.immortal,
-        };
-        let outcome = stage.execute(
-            plan,
-            Options {
-                strict,
-                probe: true,
-            },
-            observer,
-        );
+        let stage = Stage { port: &self.model, threads: &self.model, immortal: &self.immortal };
+        let outcome = stage.execute(plan, Options { strict, probe: true }, observer);
         self.model.forget_objects();
         outcome
     }
@@ -131,12 +120,7 @@ impl<'a, P: Port + Sync> Checker<'a, P> {
         patience: Patience,
         on_violation: &'a dyn Fn(&Failure),
     ) -> Self {
-        Self {
-            progress: Some(progress),
-            on_violation,
-            patience,
-            ..Self::new(port)
-        }
+        Self { progress: Some(progress), on_violation, patience, ..Self::new(port) }
     }
 
     /// How much it has checked.
@@ -176,30 +160,19 @@ impl<'a, P: Port + Sync> Checker<'a, P> {
     pub fn check_plan(&mut self, plan: &Plan, strictness: Strictness) -> Result<(), Failure> {
         self.admit(plan.features, plan.excess());
         let strict = strictness == Strictness::Identical;
-        let options = Options {
-            strict,
-            probe: true,
-        };
+        let options = Options { strict, probe: true };
         if strictness == Strictness::Allowed && !plan.expects {
             return watch::verdict(self.watch(plan, options, None), |_| true);
         }
         self.expected.clear();
-        let on_model = self
-            .reference
-            .execute(plan, strict, std::mem::take(&mut self.expected));
+        let on_model = self.reference.execute(plan, strict, std::mem::take(&mut self.expected));
         self.expected = on_model.observer;
         self.progress().exercise(Rule::ModelTrace, 1);
-        self.progress()
-            .exercise(Rule::ScriptExpect, plan.expects.into());
+        self.progress().exercise(Rule::ScriptExpect, plan.expects.into());
         let outcome = self.watch(plan, options, Some(&self.expected));
         // A line that holds on the model and fails on a legal port is only a difference.
-        let counts = |miss: &Miss| {
-            strict
-                || on_model
-                    .misses
-                    .iter()
-                    .any(|too| too.address == miss.address)
-        };
+        let counts =
+            |miss: &Miss| strict || on_model.misses.iter().any(|too| too.address == miss.address);
         match watch::verdict(outcome, counts) {
             Err(failure)
                 if failure.symptom == Symptom::Difference && strictness == Strictness::Allowed =>
@@ -213,14 +186,7 @@ impl<'a, P: Port + Sync> Checker<'a, P> {
     /// Runs a program on the port under an observer of your own, with no judging.
     pub fn execute<O: Observer>(&self, plan: &Plan, strict: bool, observer: O) -> Outcome<O> {
         self.admit(plan.features, plan.excess());
-        self.stage().execute(
-            plan,
-            Options {
-                strict,
-                probe: true,
-            },
-            observer,
-        )
+        self.stage().execute(plan, Options { strict, probe: true }, observer)
     }
 
     fn admit(&self, needed: Features, excess: Option<String>) {
@@ -228,10 +194,7 @@ impl<'a, P: Port + Sync> Checker<'a, P> {
             panic!("{excess}");
         }
         let lacking = needed - Feature::SHAPES - self.port.features();
-        assert!(
-            lacking.is_empty(),
-            "the script needs features that the port lacks: {lacking}"
-        );
+        assert!(lacking.is_empty(), "the script needs features that the port lacks: {lacking}");
         self.progress().programs.add(1);
         self.progress().begin_run();
     }
@@ -250,10 +213,6 @@ impl<'a, P: Port + Sync> Checker<'a, P> {
     }
 
     fn stage(&self) -> Stage<'_, P> {
-        Stage {
-            port: self.port,
-            threads: &self.threads,
-            immortal: &self.immortal,
-        }
+        Stage { port: self.port, threads: &self.threads, immortal: &self.immortal }
     }
 }

@@ -69,11 +69,7 @@ struct Heat<'a, P> {
 impl<P: Port + Sync> Checker<'_, P> {
     pub(super) fn race(&self, race: &Race) -> Result<(), Failure> {
         let uses_weak = race.features().contains(Feature::Weak);
-        let rule = if uses_weak {
-            Rule::WeakRace
-        } else {
-            Rule::CountRace
-        };
+        let rule = if uses_weak { Rule::WeakRace } else { Rule::CountRace };
         let progress = self.progress();
         progress.set_blame(Some(rule));
         progress.set_function(Some(Function::Release));
@@ -85,9 +81,7 @@ impl<P: Port + Sync> Checker<'_, P> {
         };
         let mut overlapped = 0;
         for _ in 0..wanted.div_ceil(Race::HEAT) * tries {
-            let rounds: Vec<_> = std::iter::repeat_with(Round::default)
-                .take(Race::HEAT)
-                .collect();
+            let rounds: Vec<_> = std::iter::repeat_with(Round::default).take(Race::HEAT).collect();
             let rounds = ManuallyDrop::new(rounds);
             let heat = Heat {
                 port: self.port,
@@ -125,12 +119,8 @@ impl<P: Port + Sync> Checker<'_, P> {
 
 /// `moves`, without those that use `a` after giving it up, or that are not atomic against `other`.
 fn legal_moves(moves: &[Move], other: &[Move]) -> Vec<Move> {
-    let reads = |step: &Move| {
-        matches!(
-            step,
-            Move::Load | Move::LoadAutorelease | Move::Copy | Move::Move
-        )
-    };
+    let reads =
+        |step: &Move| matches!(step, Move::Load | Move::LoadAutorelease | Move::Copy | Move::Move);
     let other_reads = other.iter().any(reads);
     let mut owns = true;
     let legal = |step: &Move| match step {
@@ -163,8 +153,7 @@ impl<P: Port + Sync> Heat<'_, P> {
             });
             let other = other.unwrap_or_else(NoThread::raise);
             start.wait();
-            self.play(0)
-                .min(other.join().expect("the port does not panic"))
+            self.play(0).min(other.join().expect("the port does not panic"))
         });
         self.racing.store(false, Relaxed);
         self.each_round(|number, round| self.settle(number, round));
@@ -190,16 +179,12 @@ impl<P: Port + Sync> Heat<'_, P> {
     fn prepare(&self, number: usize, round: &Round, race: &Race) -> Result<(), Fault> {
         for (which, object) in round.objects.iter().enumerate() {
             object.store(
-                self.port
-                    .new_object(race.kind, self.first_life.nth(2 * number + which)),
+                self.port.new_object(race.kind, self.first_life.nth(2 * number + which)),
                 Relaxed,
             );
         }
         round.held.iter().for_each(|held| held.store(1, Relaxed));
-        round
-            .weak
-            .iter()
-            .for_each(|variable| variable.store(POISON, Relaxed));
+        round.weak.iter().for_each(|variable| variable.store(POISON, Relaxed));
         let a = round.objects[A].load(Relaxed);
         // SAFETY: the module's invariant.
         unsafe { self.port.retain(a) };
@@ -217,19 +202,13 @@ impl<P: Port + Sync> Heat<'_, P> {
         self.each_round(|number, round| {
             self.reached[side].0.store(number + 1, Relaxed);
             let seen = other.load(Relaxed);
-            idle = if std::mem::replace(&mut last_seen, seen) == seen {
-                idle + 1
-            } else {
-                0
-            };
+            idle = if std::mem::replace(&mut last_seen, seen) == seen { idle + 1 } else { 0 };
             let wait = if idle < ABSENT { WAIT } else { 1 };
             let mut polls = std::iter::repeat_with(|| other.load(Relaxed)).take(wait as usize);
             overlapped += usize::from(polls.find(|&reached| reached > number) == Some(number + 1));
             let noise = ((2 * number + side) as u32).wrapping_mul(0x9E37_79B9);
             spin(noise.wrapping_mul(noise) >> (22 + number / 64 % 8));
-            self.sides[side]
-                .iter()
-                .try_for_each(|&step| self.make_move(step, side, round))
+            self.sides[side].iter().try_for_each(|&step| self.make_move(step, side, round))
         });
         overlapped
     }
@@ -340,9 +319,7 @@ impl<P: Port + Sync> Heat<'_, P> {
     }
 
     fn gives_up(&self, side: usize) -> bool {
-        self.sides[side]
-            .iter()
-            .any(|step| matches!(step, Move::Release | Move::Autorelease))
+        self.sides[side].iter().any(|step| matches!(step, Move::Release | Move::Autorelease))
     }
 
     fn give_up(&self, object: Id, side: usize, round: &Round, release: impl FnOnce()) {
@@ -429,10 +406,7 @@ impl<P: Port + Sync> Heat<'_, P> {
     /// The variables of which one must end up holding `b`, if every interleaving stores it last.
     fn keepers_of_b(&self) -> Option<[usize; 2]> {
         let writes = |step: &&Move| {
-            matches!(
-                step,
-                Move::StoreA | Move::StoreB | Move::StoreNil | Move::Move
-            )
+            matches!(step, Move::StoreA | Move::StoreB | Move::StoreNil | Move::Move)
         };
         let last = [0, 1].map(|side| self.sides[side].iter().rfind(writes));
         let side = last.iter().position(|&step| step == Some(&Move::StoreB))?;
@@ -482,9 +456,7 @@ impl<P: Port + Sync> Listener for Heat<'_, P> {
 
     fn damaged(&self, _: Life) {
         let expected = "the memory around an object is left alone";
-        _ = self
-            .fault
-            .set((Symptom::Scribble, expected, "its canaries are overwritten"));
+        _ = self.fault.set((Symptom::Scribble, expected, "its canaries are overwritten"));
     }
 
     /// Some stretches of rounds pause and some do not, since either can hide a window.

@@ -46,28 +46,14 @@ pub fn heap_is_measurable() -> bool {
 
 /// Fills a cache of freed objects at once, which a soak that frees few would take long to do.
 fn churn() -> Program {
-    let body = vec![Op::New {
-        to: Var::plain(0),
-        kind: Kind::Plain,
-        body: Vec::new(),
-    }];
-    Program {
-        ops: vec![Op::Repeat {
-            times: 1 << 16,
-            stride: 1,
-            body,
-        }],
-        names: Vec::new(),
-    }
+    let body = vec![Op::New { to: Var::plain(0), kind: Kind::Plain, body: Vec::new() }];
+    Program { ops: vec![Op::Repeat { times: 1 << 16, stride: 1, body }], names: Vec::new() }
 }
 
 impl<P: Port + Sync> Checker<'_, P> {
     pub(super) fn soak(&self, plan: &Plan, repeats: u32) -> Result<(), Failure> {
         let run = |plan: &Plan, times: u64| {
-            let options = Options {
-                strict: false,
-                probe: false,
-            };
+            let options = Options { strict: false, probe: false };
             for _ in 0..times {
                 self.progress().begin_run();
                 watch::verdict(self.watch(plan, options, None), |_| true)?;

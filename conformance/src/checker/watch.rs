@@ -73,10 +73,8 @@ impl<'a> Watch<'a> {
     #[cold]
     fn depart(&mut self, event: Event) {
         let position = self.progress.position();
-        self.difference = self
-            .comparison
-            .take()
-            .map(|from| from.departure(self.plan, event, position));
+        self.difference =
+            self.comparison.take().map(|from| from.departure(self.plan, event, position));
     }
 
     #[cold]
@@ -99,10 +97,7 @@ impl Observer for Watch<'_> {
             // With no judge, only agreement with the model shows that it is safe to go on.
             return self.difference.is_none();
         }
-        self.judge
-            .event(event)
-            .map_err(|failure| self.violate(failure))
-            .is_ok()
+        self.judge.event(event).map_err(|failure| self.violate(failure)).is_ok()
     }
 
     #[inline(always)]
@@ -121,18 +116,10 @@ pub(super) fn verdict(
     outcome: Outcome<Watch>,
     counts: impl Fn(&Miss) -> bool,
 ) -> Result<(), Failure> {
-    let Watch {
-        violation,
-        difference,
-        missed_at,
-        ..
-    } = outcome.observer;
+    let Watch { violation, difference, missed_at, .. } = outcome.observer;
     let missed = |counted, rule, symptom| {
-        let (miss, &position) = outcome
-            .misses
-            .iter()
-            .zip(&missed_at)
-            .find(|(miss, _)| counts(miss) == counted)?;
+        let (miss, &position) =
+            outcome.misses.iter().zip(&missed_at).find(|(miss, _)| counts(miss) == counted)?;
         Some(Failure {
             rule,
             symptom,

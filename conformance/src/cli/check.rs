@@ -70,29 +70,19 @@ pub struct Args {
 
 pub fn feature(name: &str) -> Result<Feature, String> {
     name.trim().parse().map_err(|_| {
-        let all: Vec<_> = arcspec::feature::Features::all()
-            .iter()
-            .map(|feature| feature.to_string())
-            .collect();
+        let all: Vec<_> =
+            arcspec::feature::Features::all().iter().map(|feature| feature.to_string()).collect();
         format!("expected one of {}", all.join(", "))
     })
 }
 
 pub fn main(args: &Args) -> Result<bool> {
-    let known = args
-        .known_failures
-        .as_deref()
-        .map(KnownFailures::load)
-        .transpose()?
-        .unwrap_or_default();
+    let known =
+        args.known_failures.as_deref().map(KnownFailures::load).transpose()?.unwrap_or_default();
     let campaign = args.campaign(&known)?;
     args.outputs.prepare()?;
     say(format_args!("seed {}", campaign.seed));
-    let mut libraries: Vec<_> = args
-        .libraries
-        .iter()
-        .map(|path| Some(path.as_path()))
-        .collect();
+    let mut libraries: Vec<_> = args.libraries.iter().map(|path| Some(path.as_path())).collect();
     libraries.resize(libraries.len().max(1), None);
     let (mut reports, mut trouble) = (Vec::new(), None);
     for library in libraries {
@@ -132,9 +122,7 @@ impl Args {
             campaign.time = Some(WRAPPED_TIME);
         }
         if self.fail_fast {
-            let failing = Rules::all()
-                .iter()
-                .filter(|rule| campaign.strict || rule.is_binding());
+            let failing = Rules::all().iter().filter(|rule| campaign.strict || rule.is_binding());
             campaign.stop_at = failing.collect::<Rules>() - known.rules;
         }
         Ok(campaign)
@@ -150,9 +138,7 @@ impl Args {
             &target::name(library),
             &|tally, findings| {
                 let (programs, calls) = (HumanCount(tally.programs), HumanCount(tally.calls));
-                bar.set_message(format!(
-                    "{programs} programs, {calls} calls, {findings} findings"
-                ));
+                bar.set_message(format!("{programs} programs, {calls} calls, {findings} findings"));
             },
         );
         bar.finish_and_clear();

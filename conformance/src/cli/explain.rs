@@ -64,15 +64,9 @@ impl Departure {
 pub fn main(args: &Args) -> Result<bool> {
     let script = Script::load(&args.file)?;
     let strict = args.strict || args.port.is_none();
-    let mut crew = Crew::start(
-        &args.wrapper.launch(args.port.as_deref())?,
-        NonZeroUsize::MIN,
-    )?;
+    let mut crew = Crew::start(&args.wrapper.launch(args.port.as_deref())?, NonZeroUsize::MIN)?;
     let name = target::name(args.port.as_deref());
-    let lacking = crew
-        .description()
-        .lacks(script.features())
-        .map(String::from);
+    let lacking = crew.description().lacks(script.features()).map(String::from);
     let departures = match lacking {
         None => departures(&mut crew, &script, strict)?,
         Some(_) => Vec::new(),
@@ -88,10 +82,7 @@ pub fn main(args: &Args) -> Result<bool> {
             "The two sides of a race run at once, so it has no steps to show.\n\n{script}"
         )),
     }
-    let marks: Vec<_> = departures
-        .iter()
-        .map(|departure| departure.failure.position)
-        .collect();
+    let marks: Vec<_> = departures.iter().map(|departure| departure.failure.position).collect();
     let frames = explain::frames(&script, strict, &marks);
     let pausing = !args.no_pause && std::io::stdin().is_terminal() && Term::stdout().is_term();
     let shown = step_through(&frames, &departures, pausing);
@@ -119,11 +110,7 @@ pub fn main(args: &Args) -> Result<bool> {
 
 /// Each mode's first difference and worst failure, in the order of their steps.
 fn departures(crew: &mut Crew, script: &Script, strict: bool) -> Result<Vec<Departure>> {
-    let strictness = if strict {
-        Strictness::Identical
-    } else {
-        Strictness::Compared
-    };
+    let strictness = if strict { Strictness::Identical } else { Strictness::Compared };
     let modes = crew.description().modes.clone();
     let mut departures = Vec::<Departure>::new();
     for (worker, mode) in crew.modes().iter_mut().zip(&modes) {
@@ -161,8 +148,7 @@ fn step_through(frames: &[Frame], departures: &[Departure], mut pausing: bool) -
                     _ => format!(" here or at `{}`", frames[place.start].title),
                 };
                 let text = format!("{}: {}", departure.heading(&here), departure.failure);
-                text.lines()
-                    .for_each(|line| say(format_args!("  > {line}")));
+                text.lines().for_each(|line| say(format_args!("  > {line}")));
             }
         }
         say("");

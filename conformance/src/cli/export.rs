@@ -41,13 +41,7 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> Result<()> {
-    let Args {
-        seed,
-        cases,
-        soaks,
-        races,
-        ..
-    } = *args;
+    let Args { seed, cases, soaks, races, .. } = *args;
     let selection = Selection {
         seed,
         programs: cases,
@@ -74,10 +68,7 @@ pub fn main(args: &Args) -> Result<()> {
         let path = args.folder.join(name);
         let is_ours = |text: String| text.contains("`arcspec export --seed ");
         if path.exists() && !std::fs::read_to_string(&path).is_ok_and(is_ours) {
-            bail!(
-                "{} is not from an earlier export; choose another folder",
-                path.display()
-            );
+            bail!("{} is not from an earlier export; choose another folder", path.display());
         }
     }
     create_folder(&args.folder)?;
@@ -85,8 +76,6 @@ pub fn main(args: &Args) -> Result<()> {
         write(&args.folder.join(name), text)?;
     }
     let (count, folder) = (tests.len(), args.folder.display());
-    say(format_args!(
-        "wrote {count} tests to {folder}; its README.md says how to build them"
-    ));
+    say(format_args!("wrote {count} tests to {folder}; its README.md says how to build them"));
     Ok(())
 }

@@ -25,10 +25,7 @@ impl Outputs {
     /// Makes the folders now, so that a bad path does not cost a long campaign.
     pub fn prepare(&self) -> Result<()> {
         let files = [&self.json, &self.junit, &self.html].into_iter().flatten();
-        for folder in files
-            .filter_map(|file| file.parent())
-            .chain(self.out.as_deref())
-        {
+        for folder in files.filter_map(|file| file.parent()).chain(self.out.as_deref()) {
             create_folder(folder)?;
         }
         Ok(())
@@ -49,10 +46,7 @@ impl Outputs {
         }
         if let Some(out) = &self.out {
             for (report, number) in reports.iter().zip(1..) {
-                let name = Path::new(&report.target)
-                    .file_name()
-                    .unwrap_or_default()
-                    .display();
+                let name = Path::new(&report.target).file_name().unwrap_or_default().display();
                 let folder = if reports.len() == 1 {
                     out.clone()
                 } else {
@@ -60,14 +54,9 @@ impl Outputs {
                 };
                 create_folder(&folder)?;
                 let fails = |finding: &Finding| report.strict || finding.failure.rule.is_binding();
-                for (name, finding) in report
-                    .named_findings()
-                    .filter(|(_, finding)| fails(finding))
+                for (name, finding) in report.named_findings().filter(|(_, finding)| fails(finding))
                 {
-                    write(
-                        &folder.join(format!("{name}.arc")),
-                        finding.script.to_string(),
-                    )?;
+                    write(&folder.join(format!("{name}.arc")), finding.script.to_string())?;
                     let reproducer = arcspec::c::reproducer(finding, report);
                     write(&folder.join(format!("{name}.c")), reproducer)?;
                 }

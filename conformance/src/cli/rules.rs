@@ -15,11 +15,7 @@ pub struct Args {
 
 /// The rules that the filters match, or `all` if there are no filters.
 pub fn select(filters: &[String], all: Rules) -> Result<Rules> {
-    let mut rules = if filters.is_empty() {
-        all
-    } else {
-        Rules::empty()
-    };
+    let mut rules = if filters.is_empty() { all } else { Rules::empty() };
     for filter in filters {
         match Rule::matching(filter.trim()) & all {
             none if none.is_empty() => {

@@ -31,22 +31,12 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> Result<bool> {
-    let scripts = args
-        .files
-        .iter()
-        .map(|path| Script::load(path))
-        .collect::<Result<Vec<_>, _>>()?;
-    let mut crew = Crew::start(
-        &args.wrapper.launch(args.port.as_deref())?,
-        NonZeroUsize::MIN,
-    )?;
+    let scripts =
+        args.files.iter().map(|path| Script::load(path)).collect::<Result<Vec<_>, _>>()?;
+    let mut crew = Crew::start(&args.wrapper.launch(args.port.as_deref())?, NonZeroUsize::MIN)?;
     let description = crew.description().clone();
     let strict = args.strict || args.port.is_none();
-    let strictness = if strict {
-        Strictness::Identical
-    } else {
-        Strictness::Compared
-    };
+    let strictness = if strict { Strictness::Identical } else { Strictness::Compared };
     let (mut conforms, mut skipped) = (true, 0);
     for (path, script) in args.files.iter().zip(&scripts) {
         let path = path.display();
@@ -56,11 +46,8 @@ pub fn main(args: &Args) -> Result<bool> {
             continue;
         }
         for (worker, mode) in crew.modes().iter_mut().zip(&description.modes) {
-            let mode = if description.modes.len() > 1 {
-                format!(" ({mode})")
-            } else {
-                String::new()
-            };
+            let mode =
+                if description.modes.len() > 1 { format!(" ({mode})") } else { String::new() };
             let failure = worker.check(script, strictness, Patience::Thorough)?;
             let overlapped =
                 worker.tally.exercised(Rule::CountRace) + worker.tally.exercised(Rule::WeakRace);
@@ -72,10 +59,7 @@ pub fn main(args: &Args) -> Result<bool> {
                     ));
                     skipped += 1;
                 }
-                None => say(format_args!(
-                    "{path}{mode}: ok{}",
-                    skipped_statements(script, strict)
-                )),
+                None => say(format_args!("{path}{mode}: ok{}", skipped_statements(script, strict))),
                 Some(failure) if strict || failure.rule.is_binding() => {
                     say(format_args!("{path}{mode}: FAILED: {failure}"));
                     conforms = false;
@@ -85,10 +69,7 @@ pub fn main(args: &Args) -> Result<bool> {
         }
     }
     if conforms && skipped > 0 {
-        bail!(
-            "some scripts could not be checked on {}",
-            target::name(args.port.as_deref())
-        );
+        bail!("some scripts could not be checked on {}", target::name(args.port.as_deref()));
     }
     Ok(conforms)
 }
@@ -101,11 +82,8 @@ fn skipped_statements(script: &Script, strict: bool) -> String {
             true
         }
     }
-    let skipped = |program| {
-        Reference::default()
-            .execute(&Plan::new(program), strict, Unwatched)
-            .skipped
-    };
+    let skipped =
+        |program| Reference::default().execute(&Plan::new(program), strict, Unwatched).skipped;
     match script.program().map_or(0, skipped) {
         0 => String::new(),
         count => format!(", but {count} of its statements would be invalid and were skipped"),

@@ -27,22 +27,15 @@ impl Wrapper {
     pub fn launch(&self, library: Option<&Path>) -> Result<Launch> {
         let wrapper =
             shell_words::split(self.wrapper.as_deref().unwrap_or_default()).context("--wrapper")?;
-        let arguments = [Path::new("worker"), Path::new("--")]
-            .into_iter()
-            .chain(library);
+        let arguments = [Path::new("worker"), Path::new("--")].into_iter().chain(library);
         let launch = Launch::of_this_program(arguments)?;
-        Ok(Launch {
-            wrapper: wrapper.into_iter().map(Into::into).collect(),
-            ..launch
-        })
+        Ok(Launch { wrapper: wrapper.into_iter().map(Into::into).collect(), ..launch })
     }
 }
 
 /// What reports call the port.
 pub fn name(library: Option<&Path>) -> String {
-    library.map_or("the built-in runtime".into(), |path| {
-        path.display().to_string()
-    })
+    library.map_or("the built-in runtime".into(), |path| path.display().to_string())
 }
 
 pub fn serve(args: &WorkerArgs) -> Result<()> {

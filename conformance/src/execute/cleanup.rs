@@ -25,11 +25,7 @@ impl<P: Port, O: Observer> Machine<'_, P, O> {
                 }
             }
             pop_all();
-            if self
-                .strong
-                .iter()
-                .all(|variable| variable.value.get().is_nil())
-            {
+            if self.strong.iter().all(|variable| variable.value.get().is_nil()) {
                 return;
             }
         }
@@ -62,11 +58,7 @@ pub fn spell_out_cleanup(program: &Program) -> Program {
 
 /// The same, but weak variables end with a store of null, which must do all that a destroy does.
 pub(crate) fn clear_weak_variables_last(program: &Program) -> Program {
-    let clear = |to| Op::Weak {
-        to,
-        from: Operand::Nil,
-        or_nil: false,
-    };
+    let clear = |to| Op::Weak { to, from: Operand::Nil, or_nil: false };
     with_cleanup(program, &[&clear])
 }
 
@@ -75,33 +67,19 @@ fn with_cleanup(program: &Program, weak_steps: &[&dyn Fn(Var) -> Op]) -> Program
     let each = |sort: Sort, op: &dyn Fn(Var) -> Op| -> Vec<Op> {
         let statement = |array: &Array| match array.length {
             1 => op(Var::plain(array.name)),
-            times => Op::Repeat {
-                times,
-                stride: 1,
-                body: vec![op(Var::each(array.name))],
-            },
+            times => Op::Repeat { times, stride: 1, body: vec![op(Var::each(array.name))] },
         };
-        plan.arrays
-            .iter()
-            .filter(|array| array.sort == sort)
-            .map(statement)
-            .collect()
+        plan.arrays.iter().filter(|array| array.sort == sort).map(statement).collect()
     };
     let releases = each(Sort::Strong, &|var| Op::Use(Verb::Release, var.into()));
     let pops = each(Sort::Pool, &Op::Pop);
     let parts = [
         releases.clone(),
-        each(Sort::Thread, &|thread| Op::On {
-            thread,
-            body: pops.clone(),
-        }),
+        each(Sort::Thread, &|thread| Op::On { thread, body: pops.clone() }),
         each(Sort::Thread, &Op::Exit),
         pops,
         releases,
-        weak_steps
-            .iter()
-            .flat_map(|step| each(Sort::Weak, step))
-            .collect(),
+        weak_steps.iter().flat_map(|step| each(Sort::Weak, step)).collect(),
     ];
     let mut program = program.clone();
     program.ops.extend(parts.into_iter().flatten());

@@ -50,10 +50,7 @@ impl<P: Port, O: Observer> Machine<'_, P, O> {
                 return Ok(());
             }
             let objects = self.objects.borrow();
-            Err(describe(&Naming::new(
-                self.plan,
-                objects[1..].iter().map(|record| record.origin),
-            )))
+            Err(describe(&Naming::new(self.plan, objects[1..].iter().map(|record| record.origin))))
         };
         let slot = |sort, var: &Var| self.plan.slot(sort, *var, scope.i);
         let made = |var: &Var| self.strong[slot(Sort::Strong, var) as usize].made.get();
@@ -61,10 +58,7 @@ impl<P: Port, O: Observer> Machine<'_, P, O> {
         match expectation {
             Expectation::Deallocs(objects) => {
                 let deallocs = self.deallocs.take();
-                let holds = deallocs
-                    .iter()
-                    .copied()
-                    .eq(objects.iter().map(|var| made(var).object));
+                let holds = deallocs.iter().copied().eq(objects.iter().map(|var| made(var).object));
                 require(holds, &|naming| describe_deallocs(naming, &deallocs))
             }
             Expectation::Alive(var) | Expectation::Gone(var) | Expectation::Count(var, _)
@@ -92,9 +86,8 @@ impl<P: Port, O: Observer> Machine<'_, P, O> {
                 let slot = slot(*sort, var);
                 let held = match sort {
                     Sort::Weak => {
-                        let loaded = self
-                            .load(slot)
-                            .ok_or("the weak variable is not registered")?;
+                        let loaded =
+                            self.load(slot).ok_or("the weak variable is not registered")?;
                         self.release_any(loaded);
                         loaded
                     }
@@ -102,20 +95,14 @@ impl<P: Port, O: Observer> Machine<'_, P, O> {
                     _ => self.strong[slot as usize].value.get(),
                 };
                 let holds = held.object == object.as_ref().map_or(Ref::NIL, made).object;
-                require(holds, &|naming| {
-                    format!("it gives {}", naming.object(held.object))
-                })
+                require(holds, &|naming| format!("it gives {}", naming.object(held.object)))
             }
         }
     }
 }
 
 fn describe_deallocs(naming: &Naming, deallocs: &[Object]) -> String {
-    let names: Vec<_> = deallocs
-        .iter()
-        .take(LISTED)
-        .map(|&object| naming.object(object))
-        .collect();
+    let names: Vec<_> = deallocs.iter().take(LISTED).map(|&object| naming.object(object)).collect();
     match deallocs.len() {
         0 => "dealloc none".into(),
         1..=LISTED => format!("dealloc {}", names.join(", ")),

@@ -92,9 +92,7 @@ struct Joining<'m, 'a, P: Port, O: Observer>(&'m Machine<'a, P, O>);
 impl<P: Port, O: Observer> Drop for Joining<'_, '_, P, O> {
     fn drop(&mut self) {
         let machine = self.0;
-        machine
-            .halted
-            .set(machine.halted.get() || std::thread::panicking());
+        machine.halted.set(machine.halted.get() || std::thread::panicking());
         if machine.halted.get() {
             (0..=machine.plan.slots(Sort::Thread)).for_each(|thread| machine.threads.exit(thread));
         }
@@ -109,10 +107,7 @@ struct Ref {
 }
 
 impl Ref {
-    const NIL: Self = Self {
-        id: std::ptr::null_mut(),
-        object: Object::NIL,
-    };
+    const NIL: Self = Self { id: std::ptr::null_mut(), object: Object::NIL };
 
     fn is_nil(self) -> bool {
         self.object == Object::NIL
@@ -150,13 +145,7 @@ struct Scope<'s> {
 
 impl<'s> Scope<'s> {
     fn outermost(local: &'s Cell<Ref>, i: u32) -> Self {
-        Self {
-            i,
-            dying: Ref::NIL,
-            local,
-            floor: 0,
-            in_run_loop: false,
-        }
+        Self { i, dying: Ref::NIL, local, floor: 0, in_run_loop: false }
     }
 
     fn is_dying(&self, value: Ref) -> bool {
@@ -314,11 +303,7 @@ impl<'a, P: Port, O: Observer> Machine<'a, P, O> {
             Op::Unretained { to, from } => {
                 self.unretained[slot(Sort::Unretained, to) as usize].set(self.read(*from, scope));
             }
-            Op::Repeat {
-                times,
-                stride,
-                body,
-            } => self.repeat(*times, *stride, body, scope),
+            Op::Repeat { times, stride, body } => self.repeat(*times, *stride, body, scope),
             Op::On { thread, body } => self.on(slot(Sort::Thread, thread), body, scope),
             Op::Exit(thread) => self.exit(slot(Sort::Thread, thread), scope),
             Op::RunLoop(body) => self.run_loop(body, scope),
@@ -333,11 +318,7 @@ impl<'a, P: Port, O: Observer> Machine<'a, P, O> {
         for _ in 0..times {
             self.run(body, &scope);
             let to_wrap = times - scope.i;
-            scope.i = if stride < to_wrap {
-                scope.i + stride
-            } else {
-                stride - to_wrap
-            };
+            scope.i = if stride < to_wrap { scope.i + stride } else { stride - to_wrap };
         }
     }
 

@@ -49,14 +49,7 @@ impl<'a, P: Port, O: Observer> Machine<'a, P, O> {
             };
             made.recognise(made.id)
         });
-        let record = Record {
-            body,
-            i,
-            id: made.id,
-            origin: slot,
-            kind,
-            gone: false,
-        };
+        let record = Record { body, i, id: made.id, origin: slot, kind, gone: false };
         self.objects.borrow_mut().push(record);
         self.live.set(self.live.get() + u32::from(kind.is_mortal()));
         let variable = &self.strong[slot as usize];
@@ -66,8 +59,7 @@ impl<'a, P: Port, O: Observer> Machine<'a, P, O> {
 
     fn immortal(&self) -> Id {
         if self.immortal.get().is_null() {
-            self.immortal
-                .set(self.port.new_object(Kind::Immortal, Life::IMMORTAL));
+            self.immortal.set(self.port.new_object(Kind::Immortal, Life::IMMORTAL));
         }
         self.immortal.get()
     }
@@ -100,18 +92,12 @@ impl<'a, P: Port, O: Observer> Machine<'a, P, O> {
     fn store_strong(&self, old: Ref, new: Ref) {
         let variable = Cell::new(old.id);
         self.result.take();
-        self.call_void(
-            Call::StoreStrong {
-                old: old.object,
-                new: new.object,
-            },
-            |port| {
-                self.storing.set(Some((variable.as_ptr(), new)));
-                // SAFETY: invariant 1, for both objects.
-                unsafe { port.store_strong(variable.as_ptr(), new.id) };
-                self.check_stored();
-            },
-        );
+        self.call_void(Call::StoreStrong { old: old.object, new: new.object }, |port| {
+            self.storing.set(Some((variable.as_ptr(), new)));
+            // SAFETY: invariant 1, for both objects.
+            unsafe { port.store_strong(variable.as_ptr(), new.id) };
+            self.check_stored();
+        });
     }
 
     fn check_stored(&self) {
@@ -164,9 +150,7 @@ impl<'a, P: Port, O: Observer> Machine<'a, P, O> {
                 }
                 Verb::UnsafeClaim => {
                     self.result.take();
-                    self.call(Call::UnsafeClaim(object), |port| {
-                        seen(port.unsafe_claim(id))
-                    });
+                    self.call(Call::UnsafeClaim(object), |port| seen(port.unsafe_claim(id)));
                     return;
                 }
                 Verb::Autorelease => {
@@ -175,9 +159,9 @@ impl<'a, P: Port, O: Observer> Machine<'a, P, O> {
                 Verb::RetainAutorelease => self.call(Call::RetainAutorelease(object), |port| {
                     seen(port.retain_autorelease(id))
                 }),
-                Verb::Return => self.call(Call::Return(object), |port| {
-                    seen(port.autorelease_return(id))
-                }),
+                Verb::Return => {
+                    self.call(Call::Return(object), |port| seen(port.autorelease_return(id)))
+                }
                 Verb::RetainReturn => self.call(Call::RetainReturn(object), |port| {
                     seen(port.retain_autorelease_return(id))
                 }),
@@ -204,18 +188,14 @@ impl<'a, P: Port, O: Observer> Machine<'a, P, O> {
     /// The count of a mortal object whose deallocation has not begun.
     pub(super) fn retain_count(&self, value: Ref) -> u32 {
         // SAFETY: the caller knows that the object is alive.
-        unsafe { self.port.retain_count(value.id) }
-            .try_into()
-            .unwrap_or(u32::MAX)
+        unsafe { self.port.retain_count(value.id) }.try_into().unwrap_or(u32::MAX)
     }
 
     #[inline(never)]
     fn release(&self, value: Ref) {
         self.result.take();
         // SAFETY: invariant 1.
-        self.call_void(Call::Release(value.object), |port| unsafe {
-            port.release(value.id)
-        });
+        self.call_void(Call::Release(value.object), |port| unsafe { port.release(value.id) });
     }
 
     /// Releases what a variable held, if anything.
@@ -230,14 +210,10 @@ impl<'a, P: Port, O: Observer> Machine<'a, P, O> {
     fn object(&self, life: Life) -> Option<Object> {
         let objects = self.objects.borrow();
         let number = match life {
-            Life::IMMORTAL => objects
-                .iter()
-                .rposition(|record| record.kind == Kind::Immortal)?,
+            Life::IMMORTAL => objects.iter().rposition(|record| record.kind == Kind::Immortal)?,
             _ => life.after(self.first_life),
         };
-        (1..objects.len())
-            .contains(&number)
-            .then_some(Object(number as u32))
+        (1..objects.len()).contains(&number).then_some(Object(number as u32))
     }
 
     fn run_body(&self, object: Object, record: Record<'a>) {
@@ -246,15 +222,8 @@ impl<'a, P: Port, O: Observer> Machine<'a, P, O> {
             return self.skip();
         }
         let local = Cell::default();
-        let dying = Ref {
-            id: record.id,
-            object,
-        };
-        let scope = Scope {
-            dying,
-            floor: self.depth(),
-            ..Scope::outermost(&local, record.i)
-        };
+        let dying = Ref { id: record.id, object };
+        let scope = Scope { dying, floor: self.depth(), ..Scope::outermost(&local, record.i) };
         self.dealloc_depth.set(depth + 1);
         self.run(record.body, &scope);
         self.release_any(local.take());

@@ -37,10 +37,7 @@ impl<'a, P: Port, O: Observer> Machine<'a, P, O> {
         let depth = self.depth();
         let mut token = std::ptr::null_mut();
         self.call_void(Call::Push(depth), |port| token = port.push());
-        self.pool_names[slot as usize].set(Name {
-            depth,
-            push: self.note_open(token),
-        });
+        self.pool_names[slot as usize].set(Name { depth, push: self.note_open(token) });
     }
 
     fn note_open(&self, token: Token) -> u32 {
@@ -52,11 +49,7 @@ impl<'a, P: Port, O: Observer> Machine<'a, P, O> {
 
     pub(super) fn pop(&self, slot: Slot, scope: &Scope) {
         let Name { depth, push } = self.pool_names[slot as usize].get();
-        let open = self
-            .pools
-            .borrow()
-            .get(depth as usize)
-            .is_some_and(|pool| pool.push == push);
+        let open = self.pools.borrow().get(depth as usize).is_some_and(|pool| pool.push == push);
         match open && depth >= scope.floor {
             true => self.pop_at(depth),
             false => self.skip(),
@@ -75,14 +68,7 @@ impl<'a, P: Port, O: Observer> Machine<'a, P, O> {
     pub(super) fn run_loop(&self, body: &'a [Op], scope: &Scope) {
         let depth = self.depth();
         self.observe(Activity::Entry, depth);
-        self.run(
-            body,
-            &Scope {
-                floor: depth + 1,
-                in_run_loop: true,
-                ..*scope
-            },
-        );
+        self.run(body, &Scope { floor: depth + 1, in_run_loop: true, ..*scope });
         self.observe(Activity::Exit, depth);
     }
 
@@ -96,9 +82,7 @@ impl<'a, P: Port, O: Observer> Machine<'a, P, O> {
     fn observe(&self, activity: Activity, depth: u32) {
         self.result.take();
         // SAFETY: invariant 2 keeps the loop's pool open until its exit, and loops nest.
-        self.call_void(Call::RunLoop(activity, depth), |port| unsafe {
-            port.run_loop(activity)
-        });
+        self.call_void(Call::RunLoop(activity, depth), |port| unsafe { port.run_loop(activity) });
         self.pools.borrow_mut().truncate(depth as usize);
         if activity != Activity::Exit {
             self.note_open(std::ptr::null_mut());

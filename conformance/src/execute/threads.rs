@@ -59,14 +59,8 @@ impl OsThread {
                 let _ = outbox.send(());
             }
         };
-        let handle = std::thread::Builder::new()
-            .stack_size(Self::STACK)
-            .spawn(serve);
-        Self {
-            jobs,
-            done,
-            handle: handle.unwrap_or_else(NoThread::raise),
-        }
+        let handle = std::thread::Builder::new().stack_size(Self::STACK).spawn(serve);
+        Self { jobs, done, handle: handle.unwrap_or_else(NoThread::raise) }
     }
 }
 
@@ -90,10 +84,7 @@ impl Threads for OsThreads {
         let _ = running.jobs.send(job);
         if running.done.recv().is_err() {
             std::panic::resume_unwind(
-                running
-                    .handle
-                    .join()
-                    .expect_err("only a panic ends it early"),
+                running.handle.join().expect_err("only a panic ends it early"),
             );
         }
         let mut threads = self.0.borrow_mut();
@@ -169,10 +160,7 @@ impl<'a, P: Port, O: Observer> Machine<'a, P, O> {
         let length = parked.len().max(thread + 1);
         parked.resize_with(length, || None);
         let next = parked[thread].take().unwrap_or_default();
-        let (pools, result) = (
-            self.pools.replace(next.pools),
-            self.result.replace(next.result),
-        );
+        let (pools, result) = (self.pools.replace(next.pools), self.result.replace(next.result));
         parked[self.thread.replace(thread)] = Some(Parked { pools, result });
         self.emit(Event::Switch(thread as u8));
     }

@@ -22,11 +22,7 @@ impl Default for Variable {
     fn default() -> Self {
         Self {
             bits: POISON.into(),
-            last: Ref {
-                id: POISON,
-                ..Ref::NIL
-            }
-            .into(),
+            last: Ref { id: POISON, ..Ref::NIL }.into(),
             registered: false.into(),
         }
     }
@@ -55,12 +51,12 @@ impl<P: Port, O: Observer> Machine<'_, P, O> {
         // SAFETY: invariants 1 and 3, in each arm.
         unsafe {
             match (self.is_registered(slot), or_nil) {
-                (false, false) => self.call(Call::InitWeak(slot, object), |port| {
-                    seen(port.init_weak(bits, id))
-                }),
-                (true, false) => self.call(Call::StoreWeak(slot, object), |port| {
-                    seen(port.store_weak(bits, id))
-                }),
+                (false, false) => {
+                    self.call(Call::InitWeak(slot, object), |port| seen(port.init_weak(bits, id)))
+                }
+                (true, false) => {
+                    self.call(Call::StoreWeak(slot, object), |port| seen(port.store_weak(bits, id)))
+                }
                 (false, true) => self.call(Call::InitWeakOrNil(slot, object), |port| {
                     seen(port.init_weak_or_nil(bits, id))
                 }),
@@ -89,9 +85,7 @@ impl<P: Port, O: Observer> Machine<'_, P, O> {
     fn read_weak(&self, call: Call, slot: Slot, read: impl FnOnce(&P, *mut Id) -> Id) -> Ref {
         let variable = &self.weak[slot as usize];
         let last = variable.last.get();
-        match self.call(call, |port| {
-            last.recognise(read(port, variable.bits.as_ptr()))
-        }) {
+        match self.call(call, |port| last.recognise(read(port, variable.bits.as_ptr()))) {
             Object::NIL | Object::STRAY => Ref::NIL,
             _ => last,
         }
@@ -105,8 +99,7 @@ impl<P: Port, O: Observer> Machine<'_, P, O> {
             WeakVerb::LoadAutorelease => {
                 // SAFETY: invariant 3.
                 let load = |port: &P, bits| unsafe { port.load_weak(bits) };
-                self.result
-                    .set(self.read_weak(Call::LoadAutorelease(slot), slot, load));
+                self.result.set(self.read_weak(Call::LoadAutorelease(slot), slot, load));
             }
             WeakVerb::Peek => {
                 // SAFETY: invariant 3.
@@ -142,12 +135,12 @@ impl<P: Port, O: Observer> Machine<'_, P, O> {
         // SAFETY: invariant 3, in each arm.
         unsafe {
             match how {
-                Transfer::Copy => self.call_void(Call::Copy { to, from }, |port| {
-                    port.copy_weak(bits.0, bits.1)
-                }),
-                Transfer::Move => self.call_void(Call::Move { to, from }, |port| {
-                    port.move_weak(bits.0, bits.1)
-                }),
+                Transfer::Copy => {
+                    self.call_void(Call::Copy { to, from }, |port| port.copy_weak(bits.0, bits.1))
+                }
+                Transfer::Move => {
+                    self.call_void(Call::Move { to, from }, |port| port.move_weak(bits.0, bits.1))
+                }
             }
         }
         destination.last.set(source.last.get());

@@ -115,17 +115,9 @@ impl Cutter<'_> {
         self.folded = false;
         let ticks = self.last_ticks.iter().enumerate();
         self.run.cuts.push(Cut {
-            frame: Frame {
-                step: self.step,
-                title,
-                remarks,
-                statement,
-                ..Frame::default()
-            },
+            frame: Frame { step: self.step, title, remarks, statement, ..Frame::default() },
             events,
-            threads: ticks
-                .filter_map(|(thread, tick)| Some((thread, (*tick)?)))
-                .collect(),
+            threads: ticks.filter_map(|(thread, tick)| Some((thread, (*tick)?))).collect(),
         });
     }
 
@@ -205,13 +197,7 @@ impl Observer for Cutter<'_> {
             self.run.pools.push(self.plan.slot(Sort::Pool, *pool, i));
         }
         let (place, op) = self.statements[&std::ptr::from_ref(op)];
-        self.open.push(Open {
-            op,
-            place,
-            i,
-            rounds: 0,
-            events: self.run.trace.len(),
-        });
+        self.open.push(Open { op, place, i, rounds: 0, events: self.run.trace.len() });
     }
 
     fn step_done(&mut self) {

@@ -68,17 +68,9 @@ fn beginning(ops: &[Op], mut steps: u64) -> Vec<Op> {
                 let body = beginning(body, rest);
                 kept.push(Op::On { thread, body });
             }
-            Op::Repeat {
-                times,
-                stride: 1,
-                ref body,
-            } => {
+            Op::Repeat { times, stride: 1, ref body } => {
                 let times = (rest / ((length(op) - 1) / u64::from(times))) as u32;
-                kept.push(Op::Repeat {
-                    times,
-                    stride: 1,
-                    body: body.clone(),
-                });
+                kept.push(Op::Repeat { times, stride: 1, body: body.clone() });
             }
             // A run loop would end early, and a stride would wrap elsewhere.
             _ => {}

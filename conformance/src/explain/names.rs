@@ -29,14 +29,7 @@ pub(super) enum Name {
 
 impl Name {
     pub fn is_pool(self) -> bool {
-        matches!(
-            self,
-            Self::Pool(_)
-                | Self::Variable {
-                    sort: Sort::Pool,
-                    ..
-                }
-        )
+        matches!(self, Self::Pool(_) | Self::Variable { sort: Sort::Pool, .. })
     }
 
     /// The name that is `times` strides on.
@@ -52,22 +45,16 @@ impl Name {
     fn stride(self, next: Self) -> Option<[u32; 2]> {
         match (self, next) {
             (
-                Self::Variable {
-                    sort,
-                    array,
-                    slot,
-                    ordinal,
-                },
+                Self::Variable { sort, array, slot, ordinal },
                 Self::Variable {
                     sort: next_sort,
                     array: next_array,
                     slot: next_slot,
                     ordinal: next_ordinal,
                 },
-            ) if (sort, array) == (next_sort, next_array) => Some([
-                next_slot.wrapping_sub(slot),
-                next_ordinal.wrapping_sub(ordinal),
-            ]),
+            ) if (sort, array) == (next_sort, next_array) => {
+                Some([next_slot.wrapping_sub(slot), next_ordinal.wrapping_sub(ordinal)])
+            }
             _ => (self == next).then_some([0; 2]),
         }
     }
@@ -87,12 +74,7 @@ pub(super) struct Series {
 
 impl Series {
     fn of(row: Row) -> Self {
-        Self {
-            first: row,
-            last: row,
-            length: 1,
-            stride: None,
-        }
+        Self { first: row, last: row, length: 1, stride: None }
     }
 
     fn extend(&mut self, row: Row) -> bool {
@@ -163,25 +145,13 @@ impl<'a> Names<'a> {
     }
 
     pub fn variable(&self, sort: Sort, slot: Slot, ordinal: u32) -> Name {
-        let array = self
-            .bases
-            .partition_point(|&base| base <= (sort as u8, slot)) as u32;
-        Name::Variable {
-            sort,
-            array,
-            slot,
-            ordinal,
-        }
+        let array = self.bases.partition_point(|&base| base <= (sort as u8, slot)) as u32;
+        Name::Variable { sort, array, slot, ordinal }
     }
 
     pub fn spell(&self, name: Name) -> String {
         match name {
-            Name::Variable {
-                sort,
-                slot,
-                ordinal,
-                ..
-            } => match self.plan.slot_name(sort, slot) {
+            Name::Variable { sort, slot, ordinal, .. } => match self.plan.slot_name(sort, slot) {
                 name if ordinal > 1 => format!("{name}#{ordinal}"),
                 name => name,
             },
@@ -199,15 +169,7 @@ impl<'a> Names<'a> {
     }
 
     /// `a`, `a ×300` or `a[0]…a[299] (300)`.
-    pub fn series(
-        &self,
-        Series {
-            first,
-            last,
-            length,
-            ..
-        }: Series,
-    ) -> String {
+    pub fn series(&self, Series { first, last, length, .. }: Series) -> String {
         let names = self.range(first.0, last.0);
         match length {
             1 => names,

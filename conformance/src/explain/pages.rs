@@ -34,8 +34,7 @@ pub(super) fn measure(program: &Program, strict: bool, cuts: &[Cut]) -> Measured
         let outcome = Checker::new(&Builtin).execute(&Plan::new(&program), strict, gauge);
         outcome.observer.measured
     });
-    run.join()
-        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 struct Gauge {
@@ -62,10 +61,7 @@ impl Observer for Gauge {
 
 fn group(pages: &[PageStatistics]) -> Vec<Page> {
     let page = |numbers: Range<usize>| Page {
-        used: pages[numbers.clone()]
-            .iter()
-            .map(|page| page.slots_in_use)
-            .sum(),
+        used: pages[numbers.clone()].iter().map(|page| page.slots_in_use).sum(),
         hot: pages[numbers.clone()].iter().any(|page| page.hot),
         slots: Vec::new(),
         numbers,
@@ -74,10 +70,7 @@ fn group(pages: &[PageStatistics]) -> Vec<Page> {
     let mut edges = vec![0, newest.min(1)];
     edges.extend(newest..=pages.len());
     edges.dedup();
-    edges
-        .windows(2)
-        .map(|edge| page(edge[0]..edge[1]))
-        .collect()
+    edges.windows(2).map(|edge| page(edge[0]..edge[1])).collect()
 }
 
 impl Page {

@@ -205,9 +205,7 @@ impl Replay<'_> {
     fn new_object(&self, model: &Model<Self>, kind: Kind, slot: Slot) {
         let book = &mut *self.book.borrow_mut();
         book.made[slot as usize] += 1;
-        let name = self
-            .names
-            .variable(Sort::Strong, slot, book.made[slot as usize]);
+        let name = self.names.variable(Sort::Strong, slot, book.made[slot as usize]);
         let id = match kind {
             Kind::Tagged => Id::Tagged(book.objects.len() as u32),
             Kind::Immortal => {
@@ -227,8 +225,7 @@ impl Replay<'_> {
             return Name::Pool("a dealloc's pool");
         }
         let slot = self.book.borrow_mut().pushes.next();
-        self.names
-            .variable(Sort::Pool, slot.expect("each push step is noted"), 1)
+        self.names.variable(Sort::Pool, slot.expect("each push step is noted"), 1)
     }
 
     fn open(&self, depth: u32, pool: Pool, name: Name) {
@@ -239,19 +236,11 @@ impl Replay<'_> {
 
     fn state(&self, model: &Model<Self>, cut: &Cut, pages: &Measured) -> State {
         let book = self.book.borrow();
-        let counts = book
-            .mortals
-            .iter()
-            .zip(0..)
-            .filter(|((_, alive), _)| *alive);
+        let counts = book.mortals.iter().zip(0..).filter(|((_, alive), _)| *alive);
         let counts = counts.filter_map(|(&(name, _), number)| {
             Some((name, Name::Count(model.count(Id::Object(number))?)))
         });
-        let weak = book
-            .registered
-            .iter()
-            .zip(0..)
-            .filter(|(registered, _)| **registered);
+        let weak = book.registered.iter().zip(0..).filter(|(registered, _)| **registered);
         let weak = weak.map(|(_, slot)| {
             let object = book.name(model.weak_bits(slot as usize));
             (self.names.variable(Sort::Weak, slot, 1), object)

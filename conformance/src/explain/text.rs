@@ -9,20 +9,13 @@ type Line = (String, String);
 
 /// Draws `frame`, with a `*` on each line of its state that is not as it was `before`.
 pub fn draw(frame: &Frame, before: &State) -> String {
-    let mut text = format!(
-        "{}  {}",
-        style(format!("step {}", frame.step)).cyan(),
-        style(&frame.title).bold()
-    );
+    let mut text =
+        format!("{}  {}", style(format!("step {}", frame.step)).cyan(), style(&frame.title).bold());
     if !frame.remarks.is_empty() {
         _ = write!(text, "  ({})", frame.remarks.join("; "));
     }
     let mut add = |mark: char, (label, rest): &Line, style: Style| {
-        _ = write!(
-            text,
-            "\n  {}",
-            style.apply_to(format!("{mark} {label:<8} {rest}"))
-        );
+        _ = write!(text, "\n  {}", style.apply_to(format!("{mark} {label:<8} {rest}")));
     };
     for call in &frame.calls {
         add(' ', &("call".into(), call.clone()), Style::new());
@@ -60,21 +53,13 @@ fn lines(state: &State, before: &State) -> Vec<Line> {
                 Slots::Boundary(pools) => format!("  [{pools}]"),
                 Slots::Entry(text) | Slots::Omitted(text) => format!("  {text}"),
             });
-            add(format!(
-                "{} ({}){}",
-                page.name(),
-                page.usage(),
-                String::from_iter(slots)
-            ));
+            add(format!("{} ({}){}", page.name(), page.usage(), String::from_iter(slots)));
         }
         if let Some(object) = &thread.pending {
             add(format!("pending return  {object}"));
         }
     }
-    let lists = [
-        ("counts", &state.counts, &before.counts),
-        ("weak", &state.weak, &before.weak),
-    ];
+    let lists = [("counts", &state.counts, &before.counts), ("weak", &state.weak, &before.weak)];
     for (label, list, old) in lists {
         match (list.is_empty(), old.is_empty()) {
             (false, _) => lines.push((label.into(), list.join(", "))),

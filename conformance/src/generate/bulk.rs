@@ -63,12 +63,8 @@ enum Pattern {
 impl<W: Iterator<Item = u64>> Writer<W> {
     pub fn bulk(&mut self, out: &mut Vec<Op>, dice: &mut Dice, site: Site) {
         let weight = |feature, weight| if self.has(feature) { weight } else { 0 };
-        let has_arrays = self
-            .arrays
-            .strong
-            .iter()
-            .chain(&self.arrays.weak)
-            .any(|&length| length > 1);
+        let has_arrays =
+            self.arrays.strong.iter().chain(&self.arrays.weak).any(|&length| length > 1);
         let pattern = dice.weighted(&[
             (Pattern::Free, 3),
             (Pattern::Temporaries, weight(Feature::Autorelease, 4)),
@@ -79,30 +75,16 @@ impl<W: Iterator<Item = u64>> Writer<W> {
             (Pattern::Fan, weight(Feature::Weak, 3)),
             (Pattern::Sweep, if has_arrays { 8 } else { 0 }),
         ]);
-        let cheap = matches!(
-            pattern,
-            Pattern::Temporaries | Pattern::Entries | Pattern::References
-        );
-        let most = if cheap {
-            self.mix.scale
-        } else {
-            self.mix.scale.min(LARGE)
-        };
+        let cheap =
+            matches!(pattern, Pattern::Temporaries | Pattern::Entries | Pattern::References);
+        let most = if cheap { self.mix.scale } else { self.mix.scale.min(LARGE) };
         let affordable = (4 * self.mix.scale + 64).saturating_sub(self.arrays.spent);
         let mut times = count(dice, most.min(affordable) / site.runs);
         let mut stride = 1;
 
         let site_of = |times: u32, indexed| {
-            let repeat = Op::Repeat {
-                times,
-                stride: 1,
-                body: Vec::new(),
-            };
-            Site {
-                runs: site.runs * times.max(1),
-                indexed,
-                ..site.inside(&repeat)
-            }
+            let repeat = Op::Repeat { times, stride: 1, body: Vec::new() };
+            Site { runs: site.runs * times.max(1), indexed, ..site.inside(&repeat) }
         };
         let inner = site_of(times, 0);
         let mut body = Vec::new();
@@ -116,10 +98,7 @@ impl<W: Iterator<Item = u64>> Writer<W> {
                 } else {
                     Verb::Autorelease
                 };
-                body = vec![
-                    self.new_object_in(each, dice, inner),
-                    Op::Use(verb, each.into()),
-                ];
+                body = vec![self.new_object_in(each, dice, inner), Op::Use(verb, each.into())];
                 self.belief.strong &= !(1 << each.name);
             }
             Pattern::Entries => {
@@ -134,20 +113,14 @@ impl<W: Iterator<Item = u64>> Writer<W> {
             Pattern::References => {
                 let from = self.strong_source(out, dice, site).into();
                 let to = Place::Var(self.strong_array(dice, site, times));
-                body.push(Op::Assign {
-                    to,
-                    how: Gain::Retain,
-                    from,
-                });
+                body.push(Op::Assign { to, how: Gain::Retain, from });
             }
             Pattern::Nest => {
                 times = times.min(PUSHES * 2 / 3);
                 if !self.arrays.may_nest(times * site.runs) {
                     return;
                 }
-                body.push(Op::Push(Var::each(
-                    site.pool_base as u16 + dice.below(2) as u16,
-                )));
+                body.push(Op::Push(Var::each(site.pool_base as u16 + dice.below(2) as u16)));
                 self.belief.pools = self.belief.pools.max(2);
             }
             Pattern::Targets => {
@@ -169,20 +142,12 @@ impl<W: Iterator<Item = u64>> Writer<W> {
             }
             Pattern::Fan => {
                 let from = self.strong_source(out, dice, site).into();
-                body.push(Op::Weak {
-                    to: self.weak_array(dice, site, times),
-                    from,
-                    or_nil: false,
-                });
+                body.push(Op::Weak { to: self.weak_array(dice, site, times), from, or_nil: false });
             }
             Pattern::Sweep => {
                 let (op, length) = self.sweep(out, dice, site);
-                times = (if dice.one_in(3) {
-                    dice.between(1, length)
-                } else {
-                    length
-                })
-                .min(affordable / site.runs);
+                times = (if dice.one_in(3) { dice.between(1, length) } else { length })
+                    .min(affordable / site.runs);
                 stride = dice.pick(&[1, times.saturating_sub(1), 7, 61, 2, 4099]);
                 body.push(op);
             }
@@ -194,11 +159,7 @@ impl<W: Iterator<Item = u64>> Writer<W> {
             _ => dice.pick(&[0, 0, 0, 1, 2]),
         };
         self.statements(&mut body, extra, site_of(times, dice.pick(&[0, 2, 4])));
-        out.push(Op::Repeat {
-            times,
-            stride,
-            body,
-        });
+        out.push(Op::Repeat { times, stride, body });
     }
 
     fn strong_array(&mut self, dice: &mut Dice, site: Site, length: u32) -> Var {
@@ -215,17 +176,9 @@ impl<W: Iterator<Item = u64>> Writer<W> {
 
     /// A statement on element `i` of an array, and that array's length.
     fn sweep(&mut self, out: &mut Vec<Op>, dice: &mut Dice, site: Site) -> (Op, u32) {
-        let lengths = self
-            .arrays
-            .strong
-            .into_iter()
-            .chain(self.arrays.weak)
-            .enumerate();
-        let (position, length) = dice.pick(
-            &lengths
-                .filter(|&(_, length)| length > 1)
-                .collect::<Vec<_>>(),
-        );
+        let lengths = self.arrays.strong.into_iter().chain(self.arrays.weak).enumerate();
+        let (position, length) =
+            dice.pick(&lengths.filter(|&(_, length)| length > 1).collect::<Vec<_>>());
         let each = Var::each((position % self.arrays.strong.len()) as u16);
         let op = match dice.below(6) {
             0 if position < self.arrays.strong.len() && self.has(Feature::Autorelease) => {
@@ -243,11 +196,7 @@ impl<W: Iterator<Item = u64>> Writer<W> {
                 from: self.strong_source(out, dice, site).into(),
                 or_nil: false,
             },
-            2 => Op::Weak {
-                to: each,
-                from: Operand::Nil,
-                or_nil: false,
-            },
+            2 => Op::Weak { to: each, from: Operand::Nil, or_nil: false },
             3 => Op::UseWeak(WeakVerb::Load, each),
             _ => Op::UseWeak(WeakVerb::Destroy, each),
         };
@@ -259,10 +208,7 @@ impl<W: Iterator<Item = u64>> Writer<W> {
 /// two, whatever the page size, so half of all counts are near one.
 fn count(dice: &mut Dice, most: u32) -> u32 {
     let most = most.max(2);
-    let power = 1
-        << most
-            .ilog2()
-            .saturating_sub(dice.pick(&[0, 0, 0, 1, 1, 1, 2, 2, 3, 5]));
+    let power = 1 << most.ilog2().saturating_sub(dice.pick(&[0, 0, 0, 1, 1, 1, 2, 2, 3, 5]));
     let count = match dice.below(8) {
         0 => dice.between(2, 12),
         1 | 2 => dice.between(most / 2, most),

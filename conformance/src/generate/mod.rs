@@ -44,13 +44,8 @@ pub struct Generator {
 
 /// The largest repeat count of a case, and how many cases in a thousand have it. Each of the larger
 /// sizes gets a like share of the time.
-const SCALES: [(u32, u32); 5] = [
-    (0, 760),
-    (12, 150),
-    (1100, 76),
-    (bulk::LARGE, 12),
-    (bulk::HUGE, 2),
-];
+const SCALES: [(u32, u32); 5] =
+    [(0, 760), (12, 150), (1100, 76), (bulk::LARGE, 12), (bulk::HUGE, 2)];
 
 /// The most words that a fuzzer's input is read for.
 const MAX_WORDS: usize = 1024;
@@ -75,10 +70,7 @@ const PAIRS: [[&[Move]; 2]; 10] = {
 impl Generator {
     /// A generator of all that `port` can run.
     pub fn for_port(port: &impl Port, strict: bool) -> Self {
-        Self {
-            features: usable_features(port.features()),
-            strict,
-        }
+        Self { features: usable_features(port.features()), strict }
     }
 
     /// Case `number` of a suite. It depends on nothing but these and the generator.
@@ -97,10 +89,7 @@ impl Generator {
                 ))
             }
             Suite::Soaks => {
-                let one_thread = Self {
-                    features: self.features - Feature::Threads,
-                    strict: false,
-                };
+                let one_thread = Self { features: self.features - Feature::Threads, strict: false };
                 let length = dice.pick(&[2, 4, 6, 8, 12, 24]);
                 let program = one_thread.program(
                     words.take(2 + length),
@@ -112,11 +101,7 @@ impl Generator {
                     false => program,
                 };
                 // Enough short repeats to outgrow a page that is leaked a word at a time.
-                let repeats = if Plan::new(&program).steps <= 6 {
-                    600
-                } else {
-                    16
-                };
+                let repeats = if Plan::new(&program).steps <= 6 { 600 } else { 16 };
                 Script::Soak { repeats, program }
             }
             Suite::Races => Script::Race(self.race(number, words)),
@@ -127,11 +112,7 @@ impl Generator {
     ///
     /// With `threaded`, about half of its statements are on other threads than the first.
     pub fn from_bytes(&self, bytes: &[u8], threaded: bool) -> Program {
-        let words = bytes
-            .as_chunks()
-            .0
-            .iter()
-            .map(|word| u64::from_be_bytes(*word));
+        let words = bytes.as_chunks().0.iter().map(|word| u64::from_be_bytes(*word));
         // A huge repeat would take seconds under a sanitizer.
         let [scales @ .., _huge] = &SCALES;
         self.program(words.take(MAX_WORDS), scales, threaded)
@@ -145,11 +126,7 @@ impl Generator {
     ) -> Program {
         let mut header = || Dice(words.next().unwrap_or(0));
         let (mut shape, swarm) = (header(), header());
-        let scale = if self.features.contains(Feature::Bulk) {
-            shape.weighted(scales)
-        } else {
-            0
-        };
+        let scale = if self.features.contains(Feature::Bulk) { shape.weighted(scales) } else { 0 };
         // Each case leaves features out, so that the rest meet more often, and so that one broken
         // feature does not spoil every program.
         let [one, other] = [swarm.0 >> 32, swarm.0 & 0xFFFF_FFFF];
@@ -157,22 +134,14 @@ impl Generator {
             Features::from_u64_truncated(shape.pick(&[one, one, one | other, one | other, !0]));
         features |= Feature::Load | Feature::Destroy | Feature::Pools | Feature::Bulk;
         let mut keep = |feature, wanted| {
-            if wanted {
-                features |= feature
-            } else {
-                features -= feature
-            }
+            if wanted { features |= feature } else { features -= feature }
         };
         keep(Feature::Threads, shape.one_in(14) || threaded);
         keep(Feature::Weak, !shape.one_in(3));
         keep(Feature::Bodies, !shape.one_in(3));
         let mix = Mix {
             features: Feature::usable(features & self.features)
-                - if scale == 0 {
-                    Feature::Bulk.into()
-                } else {
-                    Features::empty()
-                },
+                - if scale == 0 { Feature::Bulk.into() } else { Features::empty() },
             scale,
             width: shape.pick(&[1, 2, 2, 3, 3, 4, 6]),
             // In a strict check, a program with no outer pool needs a thread of its own.
@@ -184,10 +153,7 @@ impl Generator {
             threaded,
             eager_claims: shape.pick(&[2, 4, 16]),
         };
-        Program {
-            ops: Writer::new(mix, words).program(),
-            names: Vec::new(),
-        }
+        Program { ops: Writer::new(mix, words).program(), names: Vec::new() }
     }
 
     /// Each race is built around one classic pair of moves, with others at random around them.
@@ -196,30 +162,17 @@ impl Generator {
         let usable = |step: &Move| self.features.is_superset(step.features());
         let moves: Vec<_> = Move::VARIANTS.iter().copied().filter(usable).collect();
         let kinds = [Kind::Plain, Kind::OwnCount, Kind::Block];
-        let kinds: Vec<_> = kinds
-            .into_iter()
-            .filter(|kind| self.features.is_superset(kind.needs()))
-            .collect();
+        let kinds: Vec<_> =
+            kinds.into_iter().filter(|kind| self.features.is_superset(kind.needs())).collect();
         let lap = number as usize / PAIRS.len();
         let sides = PAIRS[number as usize % PAIRS.len()].map(|pair| {
             let mut side: Vec<_> = pair.iter().copied().filter(usable).collect();
             let mut dice = dice();
-            for _ in 0..if lap < kinds.len() || moves.is_empty() {
-                0
-            } else {
-                dice.below(3)
-            } {
-                side.insert(
-                    dice.below(side.len() as u32 + 1) as usize,
-                    dice.pick(&moves),
-                );
+            for _ in 0..if lap < kinds.len() || moves.is_empty() { 0 } else { dice.below(3) } {
+                side.insert(dice.below(side.len() as u32 + 1) as usize, dice.pick(&moves));
             }
             side
         });
-        Race {
-            rounds: 4000,
-            kind: kinds[lap % kinds.len()],
-            sides,
-        }
+        Race { rounds: 4000, kind: kinds[lap % kinds.len()], sides }
     }
 }

@@ -54,27 +54,11 @@ const MENU: [(Choice, usize, Option<Feature>); 28] = [
     (Choice::Gain(Gain::Retain), 2, Some(Feature::Retain)),
     (Choice::Gain(Gain::Store), 3, Some(Feature::StoreStrong)),
     (Choice::Gain(Gain::Claim), 2, Some(Feature::Claim)),
-    (
-        Choice::Use(Verb::Autorelease),
-        5,
-        Some(Feature::Autorelease),
-    ),
-    (
-        Choice::Use(Verb::RetainAutorelease),
-        3,
-        Some(Feature::RetainAutorelease),
-    ),
+    (Choice::Use(Verb::Autorelease), 5, Some(Feature::Autorelease)),
+    (Choice::Use(Verb::RetainAutorelease), 3, Some(Feature::RetainAutorelease)),
     (Choice::Use(Verb::Return), 3, Some(Feature::Return)),
-    (
-        Choice::Use(Verb::RetainReturn),
-        3,
-        Some(Feature::RetainReturn),
-    ),
-    (
-        Choice::Use(Verb::UnsafeClaim),
-        1,
-        Some(Feature::UnsafeClaim),
-    ),
+    (Choice::Use(Verb::RetainReturn), 3, Some(Feature::RetainReturn)),
+    (Choice::Use(Verb::UnsafeClaim), 1, Some(Feature::UnsafeClaim)),
     (Choice::Use(Verb::Count), 2, Some(Feature::Count)),
     (Choice::Use(Verb::Send), 2, Some(Feature::Send)),
     (Choice::Use(Verb::Associate), 2, Some(Feature::Associate)),
@@ -82,16 +66,8 @@ const MENU: [(Choice, usize, Option<Feature>); 28] = [
     (Choice::Weak { or_nil: true }, 2, Some(Feature::WeakOrNil)),
     (Choice::Load, 2, Some(Feature::Load)),
     (Choice::UseWeak(WeakVerb::Load), 2, Some(Feature::Load)),
-    (
-        Choice::UseWeak(WeakVerb::LoadAutorelease),
-        2,
-        Some(Feature::LoadAutorelease),
-    ),
-    (
-        Choice::UseWeak(WeakVerb::Destroy),
-        3,
-        Some(Feature::Destroy),
-    ),
+    (Choice::UseWeak(WeakVerb::LoadAutorelease), 2, Some(Feature::LoadAutorelease)),
+    (Choice::UseWeak(WeakVerb::Destroy), 3, Some(Feature::Destroy)),
     (Choice::UseWeak(WeakVerb::Peek), 1, Some(Feature::Peek)),
     (Choice::Transfer(Transfer::Copy), 2, Some(Feature::Copy)),
     (Choice::Transfer(Transfer::Move), 2, Some(Feature::Move)),
@@ -148,23 +124,13 @@ impl<W: Iterator<Item = u64>> Writer<W> {
         let mut menu = Vec::with_capacity(96);
         for (choice, weight, needs) in MENU {
             if needs.is_none_or(|feature| mix.features.contains(feature)) {
-                let boost = if mix.threaded && choice == Choice::On {
-                    4
-                } else {
-                    1
-                };
+                let boost = if mix.threaded && choice == Choice::On { 4 } else { 1 };
                 menu.extend(std::iter::repeat_n(choice, weight * boost));
             }
         }
         let mut kinds = Vec::with_capacity(24);
-        for &kind in Kind::VARIANTS
-            .iter()
-            .filter(|kind| mix.features.is_superset(kind.needs()))
-        {
-            kinds.extend(std::iter::repeat_n(
-                kind,
-                if kind.is_mortal() { 4 } else { 1 },
-            ));
+        for &kind in Kind::VARIANTS.iter().filter(|kind| mix.features.is_superset(kind.needs())) {
+            kinds.extend(std::iter::repeat_n(kind, if kind.is_mortal() { 4 } else { 1 }));
         }
         Self {
             mix,
@@ -183,13 +149,8 @@ impl<W: Iterator<Item = u64>> Writer<W> {
             ops.push(Op::Push(Var::plain(0)));
             self.belief.has_outer_pool = true;
         }
-        let site = Site {
-            context: Context::default(),
-            nesting: 0,
-            runs: 1,
-            indexed: 0,
-            pool_base: 1,
-        };
+        let site =
+            Site { context: Context::default(), nesting: 0, runs: 1, indexed: 0, pool_base: 1 };
         self.statements(&mut ops, u32::MAX, site);
         ops
     }
@@ -239,16 +200,11 @@ impl<W: Iterator<Item = u64>> Writer<W> {
             Choice::Use(verb) => return self.apply(out, verb, dice, site),
             Choice::Weak { or_nil } => {
                 let from = self.operand(out, dice, site, 12);
-                Op::Weak {
-                    to: self.weak_target(dice, site, 0),
-                    from,
-                    or_nil,
-                }
+                Op::Weak { to: self.weak_target(dice, site, 0), from, or_nil }
             }
-            Choice::Load => Op::Load {
-                from: self.weak_source(out, dice, site),
-                to: self.place(dice, site),
-            },
+            Choice::Load => {
+                Op::Load { from: self.weak_source(out, dice, site), to: self.place(dice, site) }
+            }
             Choice::UseWeak(verb) => {
                 if verb == WeakVerb::LoadAutorelease {
                     self.ensure_pool(out, site);
@@ -261,11 +217,7 @@ impl<W: Iterator<Item = u64>> Writer<W> {
             }
             Choice::Transfer(how) => {
                 let from = self.weak_source(out, dice, site);
-                Op::Transfer {
-                    to: self.weak_target(dice, site, !self.belief.weak),
-                    how,
-                    from,
-                }
+                Op::Transfer { to: self.weak_target(dice, site, !self.belief.weak), how, from }
             }
             Choice::On => self.on(dice, site),
             Choice::Exit => {
@@ -275,21 +227,11 @@ impl<W: Iterator<Item = u64>> Writer<W> {
             }
             Choice::RunLoop => {
                 let outside = self.belief;
-                self.belief = Belief {
-                    pools: 0,
-                    has_outer_pool: true,
-                    ..outside
-                };
-                let site = Site {
-                    pool_base: site.pool_base + outside.pools % POOL_NAMES,
-                    ..site
-                };
+                self.belief = Belief { pools: 0, has_outer_pool: true, ..outside };
+                let site = Site { pool_base: site.pool_base + outside.pools % POOL_NAMES, ..site };
                 let op = self.block(Op::RunLoop(Vec::new()), dice.between(1, 8), site);
-                self.belief = Belief {
-                    strong: self.belief.strong,
-                    weak: self.belief.weak,
-                    ..outside
-                };
+                self.belief =
+                    Belief { strong: self.belief.strong, weak: self.belief.weak, ..outside };
                 op
             }
         };
@@ -309,30 +251,15 @@ impl<W: Iterator<Item = u64>> Writer<W> {
         let thread = dice.below(THREADS as u32).min(self.mix.width - 1);
         let outside = self.belief;
         let pools = self.thread_pools[thread as usize];
-        self.belief = Belief {
-            pools,
-            has_outer_pool: false,
-            has_result: false,
-            ..outside
-        };
-        let site = Site {
-            pool_base: 1 + (2 + thread) * POOL_NAMES,
-            ..site
-        };
+        self.belief = Belief { pools, has_outer_pool: false, has_result: false, ..outside };
+        let site = Site { pool_base: 1 + (2 + thread) * POOL_NAMES, ..site };
         let op = self.block(
-            Op::On {
-                thread: Var::plain(thread as u16),
-                body: Vec::new(),
-            },
+            Op::On { thread: Var::plain(thread as u16), body: Vec::new() },
             dice.between(1, 8),
             site,
         );
         self.thread_pools[thread as usize] = self.belief.pools;
-        self.belief = Belief {
-            strong: self.belief.strong,
-            weak: self.belief.weak,
-            ..outside
-        };
+        self.belief = Belief { strong: self.belief.strong, weak: self.belief.weak, ..outside };
         op
     }
 
@@ -360,26 +287,14 @@ impl<W: Iterator<Item = u64>> Writer<W> {
 
     pub fn new_object_in(&mut self, to: Var, dice: &mut Dice, site: Site) -> Op {
         let kind = dice.pick(&self.kinds);
-        let op = Op::New {
-            to,
-            kind,
-            body: Vec::new(),
-        };
+        let op = Op::New { to, kind, body: Vec::new() };
         let may_have_body = self.has(Feature::Bodies) && kind.is_mortal() && site.nesting < NESTING;
         if !may_have_body || site.runs > super::bulk::LARGE || !dice.one_in(4) {
             return op;
         }
         let outside = self.belief;
-        self.belief = Belief {
-            pools: 0,
-            has_outer_pool: true,
-            has_result: false,
-            ..outside
-        };
-        let site = Site {
-            pool_base: 1 + (2 + THREADS as u32) * POOL_NAMES + site.nesting,
-            ..site
-        };
+        self.belief = Belief { pools: 0, has_outer_pool: true, has_result: false, ..outside };
+        let site = Site { pool_base: 1 + (2 + THREADS as u32) * POOL_NAMES + site.nesting, ..site };
         let op = self.block(op, dice.pick(&[1, 1, 2, 2, 3, 4, 6]), site);
         self.belief = outside;
         op
@@ -387,11 +302,7 @@ impl<W: Iterator<Item = u64>> Writer<W> {
 
     fn assign(&mut self, how: Gain, from: Operand, dice: &mut Dice, site: Site) -> Op {
         self.belief.has_result &= how != Gain::Claim;
-        let to = if from == Operand::Dying {
-            Place::Local
-        } else {
-            self.place(dice, site)
-        };
+        let to = if from == Operand::Dying { Place::Local } else { self.place(dice, site) };
         if let (Operand::Nil, Place::Var(emptied)) = (from, to) {
             self.belief.strong &= !(1 << emptied.name);
         }
@@ -404,18 +315,14 @@ impl<W: Iterator<Item = u64>> Writer<W> {
         if pools {
             self.ensure_pool(out, site);
         }
-        let operand = match self.operand(
-            out,
-            dice,
-            site,
-            if verb == Verb::UnsafeClaim { 2 } else { 12 },
-        ) {
-            Operand::Result if verb.consumes() => self.strong_source(out, dice, site).into(),
-            Operand::Dying if verb != Verb::UnsafeClaim && !self.mix.reckless => {
-                Operand::Place(Place::Local)
-            }
-            operand => operand,
-        };
+        let operand =
+            match self.operand(out, dice, site, if verb == Verb::UnsafeClaim { 2 } else { 12 }) {
+                Operand::Result if verb.consumes() => self.strong_source(out, dice, site).into(),
+                Operand::Dying if verb != Verb::UnsafeClaim && !self.mix.reckless => {
+                    Operand::Place(Place::Local)
+                }
+                operand => operand,
+            };
         if let Operand::Place(Place::Var(emptied)) = operand
             && verb.consumes()
             && !self.arrays.is_strong(emptied)
@@ -469,11 +376,7 @@ impl<W: Iterator<Item = u64>> Writer<W> {
     }
 
     pub fn strong_target(&mut self, dice: &mut Dice, site: Site) -> Var {
-        let preferred = if dice.one_in(4) {
-            0
-        } else {
-            !self.belief.strong
-        };
+        let preferred = if dice.one_in(4) { 0 } else { !self.belief.strong };
         let name = self.name(dice, preferred);
         self.belief.strong |= 1 << name;
         self.element(name, self.arrays.strong[usize::from(name)], dice, site)
@@ -484,11 +387,7 @@ impl<W: Iterator<Item = u64>> Writer<W> {
         if self.belief.weak == 0 {
             let from = self.strong_source(out, dice, site).into();
             let to = self.weak_target(dice, site, 0);
-            out.push(Op::Weak {
-                to,
-                from,
-                or_nil: false,
-            });
+            out.push(Op::Weak { to, from, or_nil: false });
             return to;
         }
         // Now and then an unregistered one, whose poison is then checked.
@@ -528,10 +427,6 @@ impl<W: Iterator<Item = u64>> Writer<W> {
 impl Site {
     /// The site of the statements in `op`'s block.
     pub fn inside(self, op: &Op) -> Self {
-        Self {
-            context: self.context.inside(op),
-            nesting: self.nesting + 1,
-            ..self
-        }
+        Self { context: self.context.inside(op), nesting: self.nesting + 1, ..self }
     }
 }

@@ -79,11 +79,7 @@ impl Bounds {
             poolers: 0,
             returners: 0,
             origin,
-            phase: if kind.is_mortal() {
-                Phase::Alive
-            } else {
-                Phase::Immortal
-            },
+            phase: if kind.is_mortal() { Phase::Alive } else { Phase::Immortal },
             special: match kind {
                 Kind::Tagged | Kind::Immortal => Some(Rule::CountImmortal),
                 Kind::OwnCount => Some(Rule::CountOwn),
@@ -94,9 +90,7 @@ impl Bounds {
     }
 
     fn suspect(&self) -> Option<Rule> {
-        SUSPECTS
-            .into_iter()
-            .find(|&rule| self.history.contains(rule))
+        SUSPECTS.into_iter().find(|&rule| self.history.contains(rule))
     }
 }
 
@@ -105,11 +99,7 @@ enum Frame {
     /// A pop or thread exit. Its entries start at `start`, and those before `loose` are loose.
     Drain { start: usize, loose: usize },
     /// A dealloc, the call that began it, and how many pools were open then.
-    Dealloc {
-        object: Object,
-        within: Call,
-        pools: usize,
-    },
+    Dealloc { object: Object, within: Call, pools: usize },
 }
 
 /// Judges one run, event by event.
@@ -133,10 +123,7 @@ pub(crate) struct Judge<'a> {
 impl<'a> Judge<'a> {
     pub fn new(plan: &'a Plan<'a>, progress: &'a Progress, comparing: bool) -> Self {
         let mut objects = Vec::with_capacity(32);
-        objects.push(Bounds {
-            special: None,
-            ..Bounds::new(Kind::Immortal, 0)
-        });
+        objects.push(Bounds { special: None, ..Bounds::new(Kind::Immortal, 0) });
         Self {
             plan,
             progress,
@@ -285,11 +272,7 @@ impl<'a> Judge<'a> {
         }
         bounds.phase = Phase::Deallocating;
         bounds.special = Some(Rule::CountDyingSelf);
-        self.frames.push(Frame::Dealloc {
-            object,
-            within: self.call,
-            pools: self.pools.depth(),
-        });
+        self.frames.push(Frame::Dealloc { object, within: self.call, pools: self.pools.depth() });
         Ok(())
     }
 
@@ -314,11 +297,7 @@ impl<'a> Judge<'a> {
                 "is deallocated once",
             ),
             Phase::Alive if bounds.owned > 0 => {
-                let plain = if bounds.poolers == 0 {
-                    Rule::CountDealloc
-                } else {
-                    Rule::PoolDrain
-                };
+                let plain = if bounds.poolers == 0 { Rule::CountDealloc } else { Rule::PoolDrain };
                 (
                     bounds.suspect().unwrap_or(plain),
                     Symptom::Early,
@@ -332,22 +311,12 @@ impl<'a> Judge<'a> {
                 } else {
                     bounds.suspect().unwrap_or(Rule::PoolKeep)
                 };
-                (
-                    rule,
-                    Symptom::Early,
-                    "stays alive until the pool that holds it is popped",
-                )
+                (rule, Symptom::Early, "stays alive until the pool that holds it is popped")
             }
         };
-        let again = if symptom == Symptom::Twice {
-            " again"
-        } else {
-            ""
-        };
-        let observed = format!(
-            "{name} is deallocated{again} during {}",
-            self.naming().call(self.call)
-        );
+        let again = if symptom == Symptom::Twice { " again" } else { "" };
+        let observed =
+            format!("{name} is deallocated{again} during {}", self.naming().call(self.call));
         self.fail(rule, symptom, format!("{name} {expected}"), observed)
     }
 
@@ -366,12 +335,7 @@ impl<'a> Judge<'a> {
         let (name, call) = (self.naming().object(object), self.naming().call(self.call));
         let expected =
             format!("{name} is deallocated by {call}, which gives up its last reference");
-        self.fail(
-            rule,
-            Symptom::Late,
-            expected,
-            format!("{name} is still alive when that returns"),
-        )
+        self.fail(rule, Symptom::Late, expected, format!("{name} is still alive when that returns"))
     }
 
     #[inline(always)]
@@ -380,9 +344,8 @@ impl<'a> Judge<'a> {
         match result == expected {
             true => Ok(()),
             false => {
-                let special = self.objects[expected.index()]
-                    .special
-                    .filter(|&rule| rule != Rule::CountOwn);
+                let special =
+                    self.objects[expected.index()].special.filter(|&rule| rule != Rule::CountOwn);
                 self.wrong_result(
                     special.unwrap_or(Rule::CallResult),
                     Symptom::WrongResult,
@@ -407,17 +370,8 @@ impl<'a> Judge<'a> {
             Some(Phase::Gone) => ", which has been deallocated",
             _ => "",
         };
-        let expected = format!(
-            "{} gives {}",
-            naming.call(self.call),
-            naming.object(expected)
-        );
-        self.fail(
-            rule,
-            symptom,
-            expected,
-            format!("it gives {}{remark}", naming.object(result)),
-        )
+        let expected = format!("{} gives {}", naming.call(self.call), naming.object(expected));
+        self.fail(rule, symptom, expected, format!("it gives {}{remark}", naming.object(result)))
     }
 
     /// A fault that the executor or the port has seen for itself.
@@ -434,11 +388,7 @@ impl<'a> Judge<'a> {
                 Symptom::Scribble,
                 "an unregistered weak variable keeps its bits",
             ),
-            _ => (
-                Rule::CountOwn,
-                Symptom::Scribble,
-                "the memory around the object is left alone",
-            ),
+            _ => (Rule::CountOwn, Symptom::Scribble, "the memory around the object is left alone"),
         };
         self.fail(rule, symptom, expected.into(), self.naming().event(event))
     }
@@ -454,10 +404,7 @@ impl<'a> Judge<'a> {
     }
 
     fn naming(&self) -> Naming<'a> {
-        Naming::new(
-            self.plan,
-            self.objects[1..].iter().map(|bounds| bounds.origin),
-        )
+        Naming::new(self.plan, self.objects[1..].iter().map(|bounds| bounds.origin))
     }
 
     #[inline(always)]

@@ -20,10 +20,7 @@ pub(super) struct Stack {
 
 impl Stack {
     pub fn new() -> Self {
-        Self {
-            entries: Vec::with_capacity(32),
-            starts: Vec::with_capacity(16),
-        }
+        Self { entries: Vec::with_capacity(32), starts: Vec::with_capacity(16) }
     }
 
     pub fn depth(&self) -> usize {
@@ -62,9 +59,7 @@ impl Judge<'_> {
     }
 
     pub(super) fn is_draining(&self) -> bool {
-        self.frames
-            .iter()
-            .any(|frame| matches!(frame, Frame::Drain { .. }))
+        self.frames.iter().any(|frame| matches!(frame, Frame::Drain { .. }))
     }
 
     pub(super) fn begin_pop(&mut self, depth: u32) {
@@ -87,10 +82,7 @@ impl Judge<'_> {
         if self.parked.iter().any(|other| !other.entries.is_empty()) {
             self.progress.exercise(Rule::PoolThread, 1);
         }
-        self.frames.push(Frame::Drain {
-            start,
-            loose: start,
-        });
+        self.frames.push(Frame::Drain { start, loose: start });
         self.resume_drain();
     }
 
@@ -115,8 +107,7 @@ impl Judge<'_> {
         let Some(Frame::Drain { start, .. }) = self.frames.pop() else {
             unreachable!("each dealloc has ended before its pop returns")
         };
-        self.progress
-            .exercise(Rule::PoolDrain, (self.pools.entries.len() - start) as u64);
+        self.progress.exercise(Rule::PoolDrain, (self.pools.entries.len() - start) as u64);
         for index in start..self.pools.entries.len() {
             let object = self.pools.entries[index].object;
             self.bounds(object).loose -= 1;

@@ -20,12 +20,7 @@ fn trace<'t>(
 ) -> Vec<Event> {
     let object = |name: &str| match name {
         "?" => Object::STRAY,
-        _ => Object(
-            ["nil", "a", "b", "c"]
-                .iter()
-                .position(|known| *known == name)
-                .unwrap() as u32,
-        ),
+        _ => Object(["nil", "a", "b", "c"].iter().position(|known| *known == name).unwrap() as u32),
     };
     let mut events = Vec::new();
     while let Some(word) = words.next().filter(|&word| word != ")") {
@@ -33,22 +28,13 @@ fn trace<'t>(
             .split_once('=')
             .map_or((word, None), |(word, result)| (word, Some(object(result))));
         let parts: Vec<_> = word.split(':').collect();
-        let (the, number) = (
-            |at: usize| object(parts[at]),
-            |at: usize| parts[at].parse::<u32>().unwrap(),
-        );
-        let inside = if words.next_if_eq(&"(").is_some() {
-            trace(words, made)
-        } else {
-            Vec::new()
-        };
+        let (the, number) =
+            (|at: usize| object(parts[at]), |at: usize| parts[at].parse::<u32>().unwrap());
+        let inside = if words.next_if_eq(&"(").is_some() { trace(words, made) } else { Vec::new() };
         let call = match parts[0] {
             "dealloc" => {
                 events.extend(
-                    [Event::Dealloc(the(1))]
-                        .into_iter()
-                        .chain(inside)
-                        .chain([Event::DeallocEnd]),
+                    [Event::Dealloc(the(1))].into_iter().chain(inside).chain([Event::DeallocEnd]),
                 );
                 continue;
             }
@@ -62,12 +48,9 @@ fn trace<'t>(
                 });
                 continue;
             }
-            "new" => Call::New(
-                parts
-                    .get(1)
-                    .map_or(Kind::Plain, |kind| kind.parse().unwrap()),
-                *made,
-            ),
+            "new" => {
+                Call::New(parts.get(1).map_or(Kind::Plain, |kind| kind.parse().unwrap()), *made)
+            }
             "push" => Call::Push(number(1)),
             "pop" => Call::Pop(number(1)),
             "enter" => Call::RunLoop(Activity::Entry, number(1)),
@@ -75,10 +58,7 @@ fn trace<'t>(
             "exit" => Call::Exit,
             "retain" => Call::Retain(the(1)),
             "release" => Call::Release(the(1)),
-            "store" => Call::StoreStrong {
-                old: the(1),
-                new: the(2),
-            },
+            "store" => Call::StoreStrong { old: the(1), new: the(2) },
             "autorelease" => Call::Autorelease(the(1)),
             "retain-autorelease" => Call::RetainAutorelease(the(1)),
             "return" => Call::Return(the(1)),
@@ -88,46 +68,27 @@ fn trace<'t>(
             "weak" => Call::StoreWeak(number(1), the(2)),
             "load" => Call::Load(number(1)),
             "load-autorelease" => Call::LoadAutorelease(number(1)),
-            "copy" => Call::Copy {
-                to: number(1),
-                from: number(2),
-            },
-            "move" => Call::Move {
-                to: number(1),
-                from: number(2),
-            },
+            "copy" => Call::Copy { to: number(1), from: number(2) },
+            "move" => Call::Move { to: number(1), from: number(2) },
             "destroy" => Call::Destroy(number(1)),
             "peek" => Call::Peek(number(1)),
             other => panic!("{other}"),
         };
         *made += u32::from(matches!(call, Call::New(..)));
-        let usual = if matches!(call, Call::New(..)) {
-            Some(Object(*made))
-        } else {
-            call.object()
-        };
+        let usual = if matches!(call, Call::New(..)) { Some(Object(*made)) } else { call.object() };
         let leave = Event::Leave(call, result.or(usual).unwrap_or(Object::NIL));
-        events.extend(
-            [Event::Enter(call)]
-                .into_iter()
-                .chain(inside)
-                .chain([leave]),
-        );
+        events.extend([Event::Enter(call)].into_iter().chain(inside).chain([leave]));
     }
     events
 }
 
 fn judge(text: &str) -> (Result<(), Box<Failure>>, Tally) {
-    let names: Script = "a = new; b = new; c = new; w = weak a; x = weak a; y = weak a"
-        .parse()
-        .unwrap();
+    let names: Script =
+        "a = new; b = new; c = new; w = weak a; x = weak a; y = weak a".parse().unwrap();
     let (plan, progress) = (Plan::new(names.program().unwrap()), Progress::default());
     let mut judge = Judge::new(&plan, &progress, true);
     let events = trace(&mut text.split_whitespace().peekable(), &mut 0);
-    (
-        events.into_iter().try_for_each(|event| judge.event(event)),
-        progress.tally(),
-    )
+    (events.into_iter().try_for_each(|event| judge.event(event)), progress.tally())
 }
 
 #[rstest]
@@ -179,32 +140,16 @@ fn a_legal_trace_passes(#[case] text: &str) {
 }
 
 #[rstest]
-#[case(
-    "new retain:a release:a ( dealloc:a )",
-    Rule::CountDealloc,
-    Symptom::Early
-)]
+#[case("new retain:a release:a ( dealloc:a )", Rule::CountDealloc, Symptom::Early)]
 #[case("new release:a", Rule::CountDealloc, Symptom::Late)]
-#[case(
-    "new release:a ( dealloc:a dealloc:a )",
-    Rule::CountDealloc,
-    Symptom::Twice
-)]
+#[case("new release:a ( dealloc:a dealloc:a )", Rule::CountDealloc, Symptom::Twice)]
 #[case(
     "new release:a ( dealloc:a ( retain:a release:a ( dealloc:a ) ) )",
     Rule::CountDyingSelf,
     Symptom::Twice
 )]
-#[case(
-    "new release:a ( dealloc:a ( retain:a=nil ) )",
-    Rule::CountDyingSelf,
-    Symptom::WrongResult
-)]
-#[case(
-    "new:immortal release:a ( dealloc:a )",
-    Rule::CountImmortal,
-    Symptom::Early
-)]
+#[case("new release:a ( dealloc:a ( retain:a=nil ) )", Rule::CountDyingSelf, Symptom::WrongResult)]
+#[case("new:immortal release:a ( dealloc:a )", Rule::CountImmortal, Symptom::Early)]
 #[case("new:tagged retain:a=nil", Rule::CountImmortal, Symptom::WrongResult)]
 #[case("new:tagged weak:0:a load:0", Rule::CountImmortal, Symptom::LostWeak)]
 #[case("new:own-count retain:a=?", Rule::CallResult, Symptom::WrongResult)]
@@ -212,11 +157,7 @@ fn a_legal_trace_passes(#[case] text: &str) {
 #[case("new=nil", Rule::CallResult, Symptom::WrongResult)]
 #[case("new store:a:a ( dealloc:a )", Rule::CountStoreStrong, Symptom::Early)]
 #[case("new store:a:nil", Rule::CountStoreStrong, Symptom::Late)]
-#[case(
-    "new store:nil:a ( unstored:a )",
-    Rule::CountStoreStrong,
-    Symptom::WrongResult
-)]
+#[case("new store:nil:a ( unstored:a )", Rule::CountStoreStrong, Symptom::WrongResult)]
 #[case("new:own-count damaged:a", Rule::CountOwn, Symptom::Scribble)]
 #[case("new push:0 autorelease:a pop:0", Rule::PoolDrain, Symptom::Late)]
 #[case(
@@ -224,22 +165,10 @@ fn a_legal_trace_passes(#[case] text: &str) {
     Rule::PoolDrain,
     Symptom::Late
 )]
-#[case(
-    "new new push:0 autorelease:a push:1 autorelease:b pop:1",
-    Rule::PoolDrain,
-    Symptom::Late
-)]
-#[case(
-    "new push:0 retain-autorelease:a pop:0 ( dealloc:a )",
-    Rule::PoolDrain,
-    Symptom::Early
-)]
+#[case("new new push:0 autorelease:a push:1 autorelease:b pop:1", Rule::PoolDrain, Symptom::Late)]
+#[case("new push:0 retain-autorelease:a pop:0 ( dealloc:a )", Rule::PoolDrain, Symptom::Early)]
 #[case("new enter:0 autorelease:a wait:0", Rule::PoolDrain, Symptom::Late)]
-#[case(
-    "new push:0 autorelease:a push:1 pop:1 ( dealloc:a )",
-    Rule::PoolKeep,
-    Symptom::Early
-)]
+#[case("new push:0 autorelease:a push:1 pop:1 ( dealloc:a )", Rule::PoolKeep, Symptom::Early)]
 #[case(
     "new thread:1 push:0 autorelease:a push:1 pop:1 ( dealloc:a )",
     Rule::PoolKeep,
@@ -300,17 +229,9 @@ fn a_legal_trace_passes(#[case] text: &str) {
     Rule::PoolDrain,
     Symptom::Late
 )]
-#[case(
-    "new push:0 retain-return:a release:a ( dealloc:a )",
-    Rule::ReturnPool,
-    Symptom::Early
-)]
+#[case("new push:0 retain-return:a release:a ( dealloc:a )", Rule::ReturnPool, Symptom::Early)]
 #[case("new push:0 return:a pop:0", Rule::ReturnPool, Symptom::Late)]
-#[case(
-    "new push:0 return:a push:1 pop:1 ( dealloc:a )",
-    Rule::ReturnPool,
-    Symptom::Early
-)]
+#[case("new push:0 return:a push:1 pop:1 ( dealloc:a )", Rule::ReturnPool, Symptom::Early)]
 #[case(
     "new push:0 autorelease:a claim:a release:a ( dealloc:a )",
     Rule::ReturnClaim,
@@ -336,44 +257,20 @@ fn a_legal_trace_passes(#[case] text: &str) {
     Rule::ReturnClaim,
     Symptom::Early
 )]
-#[case(
-    "new push:0 return:a claim:a release:a pop:0",
-    Rule::ReturnClaim,
-    Symptom::Late
-)]
-#[case(
-    "new unsafe-claim:a ( dealloc:a )",
-    Rule::ReturnUnsafeClaim,
-    Symptom::Early
-)]
+#[case("new push:0 return:a claim:a release:a pop:0", Rule::ReturnClaim, Symptom::Late)]
+#[case("new unsafe-claim:a ( dealloc:a )", Rule::ReturnUnsafeClaim, Symptom::Early)]
 #[case("new weak:0:a=nil", Rule::WeakStore, Symptom::WrongResult)]
-#[case(
-    "new weak:0:a weak:0:nil load:0=?",
-    Rule::WeakStore,
-    Symptom::DanglingWeak
-)]
+#[case("new weak:0:a weak:0:nil load:0=?", Rule::WeakStore, Symptom::DanglingWeak)]
 #[case("new weak:0:a load:0", Rule::WeakLoad, Symptom::LostWeak)]
 #[case("new:own-count weak:0:a load:0", Rule::WeakLoad, Symptom::LostWeak)]
-#[case(
-    "new weak:0:a load:0=a release:a ( dealloc:a )",
-    Rule::WeakLoad,
-    Symptom::Early
-)]
+#[case("new weak:0:a load:0=a release:a ( dealloc:a )", Rule::WeakLoad, Symptom::Early)]
 #[case(
     "new push:0 weak:0:a load-autorelease:0=a release:a ( dealloc:a )",
     Rule::WeakLoad,
     Symptom::Early
 )]
-#[case(
-    "new weak:0:a release:a ( dealloc:a ( load:0=a ) )",
-    Rule::WeakZero,
-    Symptom::DanglingWeak
-)]
-#[case(
-    "new release:a ( dealloc:a ( weak:0:a ) )",
-    Rule::WeakStoreDying,
-    Symptom::StoredDying
-)]
+#[case("new weak:0:a release:a ( dealloc:a ( load:0=a ) )", Rule::WeakZero, Symptom::DanglingWeak)]
+#[case("new release:a ( dealloc:a ( weak:0:a ) )", Rule::WeakStoreDying, Symptom::StoredDying)]
 #[case(
     "new release:a ( dealloc:a ( weak:0:a=nil load:0=a ) )",
     Rule::WeakStoreDying,
@@ -381,21 +278,9 @@ fn a_legal_trace_passes(#[case] text: &str) {
 )]
 #[case("new weak:0:a copy:1:0 load:1", Rule::WeakCopy, Symptom::LostWeak)]
 #[case("new weak:0:a move:1:0 load:1", Rule::WeakMove, Symptom::LostWeak)]
-#[case(
-    "new weak:0:a move:1:0 load:0=?",
-    Rule::WeakMove,
-    Symptom::DanglingWeak
-)]
-#[case(
-    "new weak:0:a move:1:0 load:0=a load:0",
-    Rule::WeakMove,
-    Symptom::LostWeak
-)]
-#[case(
-    "new weak:0:a move:1:0 load:0 load:0=a",
-    Rule::WeakMove,
-    Symptom::DanglingWeak
-)]
+#[case("new weak:0:a move:1:0 load:0=?", Rule::WeakMove, Symptom::DanglingWeak)]
+#[case("new weak:0:a move:1:0 load:0=a load:0", Rule::WeakMove, Symptom::LostWeak)]
+#[case("new weak:0:a move:1:0 load:0 load:0=a", Rule::WeakMove, Symptom::DanglingWeak)]
 #[case("touched:0", Rule::WeakDestroy, Symptom::Scribble)]
 fn a_faulty_trace_breaks_its_rule(
     #[case] text: &str,
@@ -403,11 +288,7 @@ fn a_faulty_trace_breaks_its_rule(
     #[case] symptom: Symptom,
 ) {
     let failure = judge(text).0.unwrap_err();
-    assert_eq!(
-        (failure.rule, failure.symptom),
-        (rule, symptom),
-        "{failure}"
-    );
+    assert_eq!((failure.rule, failure.symptom), (rule, symptom), "{failure}");
 }
 
 #[rstest]
@@ -437,10 +318,7 @@ fn a_failure_says_what_was_expected_and_observed(
     #[case] observed: &str,
 ) {
     let failure = judge(text).0.unwrap_err();
-    assert_eq!(
-        (failure.expected.as_str(), failure.observed.as_str()),
-        (expected, observed)
-    );
+    assert_eq!((failure.expected.as_str(), failure.observed.as_str()), (expected, observed));
 }
 
 #[rstest]
@@ -454,39 +332,19 @@ fn a_failure_says_what_was_expected_and_observed(
     Rule::PoolOrder,
     0
 )]
-#[case(
-    "new push:0 retain-autorelease:a retain-autorelease:a pop:0",
-    Rule::PoolOrder,
-    1
-)]
+#[case("new push:0 retain-autorelease:a retain-autorelease:a pop:0", Rule::PoolOrder, 1)]
 #[case(
     "new push:0 retain-autorelease:a thread:1 push:0 pop:0 thread:0 pop:0 thread:1 exit",
     Rule::PoolThread,
     1
 )]
-#[case(
-    "new thread:1 exit exit push:0 retain-autorelease:a exit",
-    Rule::PoolThreadExit,
-    1
-)]
-#[case(
-    "new:tagged new:own-count retain:a retain:b retain:b retain:nil",
-    Rule::CountImmortal,
-    1
-)]
-#[case(
-    "new:tagged new:own-count retain:a retain:b retain:b retain:nil",
-    Rule::CountOwn,
-    2
-)]
+#[case("new thread:1 exit exit push:0 retain-autorelease:a exit", Rule::PoolThreadExit, 1)]
+#[case("new:tagged new:own-count retain:a retain:b retain:b retain:nil", Rule::CountImmortal, 1)]
+#[case("new:tagged new:own-count retain:a retain:b retain:b retain:nil", Rule::CountOwn, 2)]
 #[case("new released:a", Rule::CountExact, 1)]
 #[case("new claim:nil claim:nil claim:a", Rule::ReturnClaim, 1)]
 #[case("new push:0 claim:a return:a claim:a claim:a", Rule::ReturnHandOff, 1)]
-#[case(
-    "new weak:0:a load:0=a move:1:0 load:0 load:0",
-    Rule::WeakMoveSource,
-    1
-)]
+#[case("new weak:0:a load:0=a move:1:0 load:0 load:0", Rule::WeakMoveSource, 1)]
 #[case("weak:0:nil move:1:0 load:0", Rule::WeakMoveSource, 0)]
 #[case("weak:0:nil peek:0 destroy:0", Rule::WeakBits, 1)]
 #[case("weak:0:nil peek:0 destroy:0", Rule::WeakDestroy, 1)]

@@ -19,11 +19,7 @@ pub(super) struct Variable {
 }
 
 impl Variable {
-    pub const EMPTY: Self = Self {
-        object: Object::NIL,
-        maybe_nil: false,
-        set_by: Rule::WeakStore,
-    };
+    pub const EMPTY: Self = Self { object: Object::NIL, maybe_nil: false, set_by: Rule::WeakStore };
 }
 
 impl Judge<'_> {
@@ -37,9 +33,7 @@ impl Judge<'_> {
 
     fn unless_immortal(&self, object: Object, rule: Rule) -> Rule {
         let special = self.objects[object.index()].special;
-        special
-            .filter(|&rule| rule == Rule::CountImmortal)
-            .unwrap_or(rule)
+        special.filter(|&rule| rule == Rule::CountImmortal).unwrap_or(rule)
     }
 
     /// Apple's runtime aborts on a dying object, and that crash belongs to this rule.
@@ -56,63 +50,31 @@ impl Judge<'_> {
         };
         self.progress.exercise(set_by, 1);
         self.progress.set_blame(None);
-        self.weak[slot as usize] = Variable {
-            object: stored,
-            maybe_nil: false,
-            set_by,
-        };
+        self.weak[slot as usize] = Variable { object: stored, maybe_nil: false, set_by };
         match result == stored {
             true => Ok(()),
-            false => self.wrong_result(
-                self.unless_immortal(object, set_by),
-                symptom,
-                stored,
-                result,
-            ),
+            false => {
+                self.wrong_result(self.unless_immortal(object, set_by), symptom, stored, result)
+            }
         }
     }
 
     pub(super) fn load_weak(&mut self, slot: Slot, result: Object) -> Verdict {
-        let Variable {
-            object,
-            maybe_nil,
-            set_by,
-        } = self.weak[slot as usize];
+        let Variable { object, maybe_nil, set_by } = self.weak[slot as usize];
         let expected = self.unless_dying(object);
-        let rule = if expected == object {
-            Rule::WeakLoad
-        } else {
-            Rule::WeakZero
-        };
+        let rule = if expected == object { Rule::WeakLoad } else { Rule::WeakZero };
         self.exercise(rule, object);
         if maybe_nil && expected != Object::NIL {
             self.offer(Rule::WeakMoveSource);
             // Having seen which way the move went, hold the port to it.
-            self.weak[slot as usize] = Variable {
-                object: result,
-                maybe_nil: false,
-                set_by,
-            };
+            self.weak[slot as usize] = Variable { object: result, maybe_nil: false, set_by };
         }
         if result == expected || result == Object::NIL && maybe_nil {
             return Ok(());
         }
-        let rule = if set_by == Rule::WeakStore && object != Object::NIL {
-            rule
-        } else {
-            set_by
-        };
-        let symptom = if result == Object::NIL {
-            Symptom::LostWeak
-        } else {
-            Symptom::DanglingWeak
-        };
-        self.wrong_result(
-            self.unless_immortal(object, rule),
-            symptom,
-            expected,
-            result,
-        )
+        let rule = if set_by == Rule::WeakStore && object != Object::NIL { rule } else { set_by };
+        let symptom = if result == Object::NIL { Symptom::LostWeak } else { Symptom::DanglingWeak };
+        self.wrong_result(self.unless_immortal(object, rule), symptom, expected, result)
     }
 
     pub(super) fn copy_weak(&mut self, to: Slot, from: Slot, set_by: Rule) {
@@ -123,9 +85,6 @@ impl Judge<'_> {
 
     pub(super) fn move_weak(&mut self, to: Slot, from: Slot) {
         self.copy_weak(to, from, Rule::WeakMove);
-        self.weak[from as usize] = Variable {
-            maybe_nil: true,
-            ..self.weak[to as usize]
-        };
+        self.weak[from as usize] = Variable { maybe_nil: true, ..self.weak[to as usize] };
     }
 }

@@ -64,10 +64,7 @@ impl Symbols {
         // because old runtimes name functions that only their Foundation defines.
         let library = unsafe { Library::open(Some(&file), RTLD_LAZY | RTLD_LOCAL) }
             .map_err(|error| OpenError::Refused(path.into(), error.to_string()))?;
-        Ok(Self {
-            library: ManuallyDrop::new(library),
-            path: path.into(),
-        })
+        Ok(Self { library: ManuallyDrop::new(library), path: path.into() })
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -112,11 +109,7 @@ fn inspect(path: &Path) -> Result<(), OpenError> {
     let found = header(file).ok_or_else(|| not_a_library("it is not a complete ELF file"))?;
     let (found_for, host) = (architecture(&found), architecture(&host));
     if found_for != host {
-        return Err(OpenError::WrongArchitecture {
-            path: path.into(),
-            found: found_for,
-            host,
-        });
+        return Err(OpenError::WrongArchitecture { path: path.into(), found: found_for, host });
     }
     if found.e_type != elf::abi::ET_DYN {
         return Err(not_a_library("it was not linked with -shared"));
@@ -131,10 +124,7 @@ fn header(file: File) -> Option<FileHeader<AnyEndian>> {
 fn architecture(header: &FileHeader<AnyEndian>) -> String {
     let bits = if header.class == Class::ELF64 { 64 } else { 32 };
     match elf::to_str::e_machine_to_str(header.e_machine) {
-        Some(name) => format!(
-            "{bits}-bit {}",
-            name.trim_start_matches("EM_").to_lowercase()
-        ),
+        Some(name) => format!("{bits}-bit {}", name.trim_start_matches("EM_").to_lowercase()),
         None => format!("{bits}-bit machine {}", header.e_machine),
     }
 }

@@ -91,10 +91,7 @@ pub enum Activity {
 /// The caller of each `unsafe` method meets the precondition that Clang's document gives for the
 /// entry point: an object is null or valid, a pool is open on this thread, and a weak variable is
 /// registered or null, except for the destination of an init, copy or move.
-#[expect(
-    clippy::missing_safety_doc,
-    reason = "one contract covers every method"
-)]
+#[expect(clippy::missing_safety_doc, reason = "one contract covers every method")]
 pub trait Port {
     /// The entry points, hooks and kinds of object that this port has.
     fn features(&self) -> Features;

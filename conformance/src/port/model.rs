@@ -20,9 +20,7 @@ struct Lives(RefCell<Vec<(Life, Kind)>>);
 
 impl Lives {
     fn of(&self, id: model::Id) -> (Life, Kind) {
-        let model::Id::Object(number) = id else {
-            unreachable!("only counted objects call back")
-        };
+        let model::Id::Object(number) = id else { unreachable!("only counted objects call back") };
         self.0.borrow()[number as usize]
     }
 }
@@ -61,10 +59,7 @@ fn decode(id: Id) -> model::Id {
 
 impl Default for ModelPort {
     fn default() -> Self {
-        Self {
-            model: Model::new(Lives::default()),
-            thread: 0.into(),
-        }
+        Self { model: Model::new(Lives::default()), thread: 0.into() }
     }
 }
 

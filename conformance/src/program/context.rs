@@ -17,27 +17,12 @@ pub(crate) struct Context {
 impl Context {
     /// The context of the statements in `op`'s block.
     pub fn inside(self, op: &Op) -> Self {
-        let apart = Self {
-            in_run_loop: false,
-            ..self
-        };
+        let apart = Self { in_run_loop: false, ..self };
         match op {
-            Op::New { .. } => Self {
-                in_dealloc: true,
-                ..apart
-            },
-            Op::On { .. } => Self {
-                on_thread: true,
-                ..apart
-            },
-            Op::RunLoop(_) => Self {
-                in_run_loop: true,
-                ..self
-            },
-            Op::Repeat { .. } => Self {
-                in_repeat: true,
-                ..self
-            },
+            Op::New { .. } => Self { in_dealloc: true, ..apart },
+            Op::On { .. } => Self { on_thread: true, ..apart },
+            Op::RunLoop(_) => Self { in_run_loop: true, ..self },
+            Op::Repeat { .. } => Self { in_repeat: true, ..self },
             _ => self,
         }
     }
@@ -46,29 +31,20 @@ impl Context {
     pub fn objection(self, op: &Op) -> Option<&'static str> {
         let mut uses_i = false;
         op.vars(|_, var| uses_i |= var.index == Index::Loop);
-        let names_dealloc = matches!(
-            op.operand(),
-            Some(Operand::Dying | Operand::Place(Place::Local))
-        ) || matches!(
-            op,
-            Op::Assign {
-                to: Place::Local,
-                ..
-            } | Op::Load {
-                to: Place::Local,
-                ..
-            }
-        );
+        let names_dealloc =
+            matches!(op.operand(), Some(Operand::Dying | Operand::Place(Place::Local)))
+                || matches!(
+                    op,
+                    Op::Assign { to: Place::Local, .. } | Op::Load { to: Place::Local, .. }
+                );
         Some(match op {
             _ if uses_i && !self.in_repeat => "`i` has a value only inside `repeat`",
             _ if names_dealloc && !self.in_dealloc => {
                 "`self` and `local` exist only in a dealloc body"
             }
-            Op::Assign {
-                to: Place::Var(_),
-                from: Operand::Dying,
-                ..
-            } => "`self` must not outlive its dealloc, so only `local` can hold it",
+            Op::Assign { to: Place::Var(_), from: Operand::Dying, .. } => {
+                "`self` must not outlive its dealloc, so only `local` can hold it"
+            }
             Op::Use(verb, Operand::Result) if verb.consumes() => {
                 "`result` is borrowed, so it has no reference to give up; claim it first"
             }
@@ -88,7 +64,6 @@ impl Context {
 
     /// Whether every statement of `ops`, at any depth, can stand where it does.
     pub fn allows(self, ops: &[Op]) -> bool {
-        ops.iter()
-            .all(|op| self.objection(op).is_none() && self.inside(op).allows(op.body()))
+        ops.iter().all(|op| self.objection(op).is_none() && self.inside(op).allows(op.body()))
     }
 }

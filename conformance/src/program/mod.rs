@@ -214,11 +214,7 @@ pub enum Op {
     /// `release a` and the like
     Use(Verb, Operand),
     /// `to = weak from`, which initialises an unregistered variable and stores to any other
-    Weak {
-        to: Var,
-        from: Operand,
-        or_nil: bool,
-    },
+    Weak { to: Var, from: Operand, or_nil: bool },
     /// `to = load from`
     Load { to: Place, from: Var },
     /// `destroy w` and the like
@@ -228,11 +224,7 @@ pub enum Op {
     /// `to = unretained from`
     Unretained { to: Var, from: Operand },
     /// `repeat times step stride { body }`, where `i` goes up by `stride`, modulo `times`
-    Repeat {
-        times: u32,
-        stride: u32,
-        body: Vec<Op>,
-    },
+    Repeat { times: u32, stride: u32, body: Vec<Op> },
     /// `on thread { body }`, which starts the thread if need be, and waits for the body
     On { thread: Var, body: Vec<Op> },
     /// `exit thread`
@@ -344,12 +336,8 @@ impl Op {
         match *self {
             Self::Push(var) => Some((Sort::Pool, var)),
             Self::New { to, .. }
-            | Self::Assign {
-                to: Place::Var(to), ..
-            }
-            | Self::Load {
-                to: Place::Var(to), ..
-            } => Some((Sort::Strong, to)),
+            | Self::Assign { to: Place::Var(to), .. }
+            | Self::Load { to: Place::Var(to), .. } => Some((Sort::Strong, to)),
             Self::Weak { to, .. } | Self::Transfer { to, .. } => Some((Sort::Weak, to)),
             Self::Unretained { to, .. } => Some((Sort::Unretained, to)),
             Self::On { thread, .. } => Some((Sort::Thread, thread)),
@@ -389,14 +377,8 @@ impl Op {
                 WeakVerb::Destroy => Feature::Destroy,
                 WeakVerb::Peek => Feature::Peek,
             }),
-            Self::Transfer {
-                how: Transfer::Copy,
-                ..
-            } => Feature::Copy.into(),
-            Self::Transfer {
-                how: Transfer::Move,
-                ..
-            } => Feature::Move.into(),
+            Self::Transfer { how: Transfer::Copy, .. } => Feature::Copy.into(),
+            Self::Transfer { how: Transfer::Move, .. } => Feature::Move.into(),
             Self::Repeat { .. } => Feature::Bulk.into(),
             Self::On { .. } | Self::Exit(_) => Feature::Threads.into(),
             Self::RunLoop(_) | Self::Wait => Feature::RunLoop.into(),

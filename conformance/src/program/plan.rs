@@ -97,12 +97,7 @@ impl<'p> Plan<'p> {
         }
         let length = &mut self.bases[usize::from(name)][sort as usize];
         if *length == 0 {
-            self.arrays.push(Array {
-                sort,
-                name,
-                base: 0,
-                length: 0,
-            });
+            self.arrays.push(Array { sort, name, base: 0, length: 0 });
         }
         let first = self.arrays[0];
         self.keeps_a_pool &= (sort != Sort::Pool) | (name != first.name);
@@ -164,11 +159,7 @@ impl<'p> Plan<'p> {
     /// How a script would name the variable in this slot.
     pub fn slot_name(&self, sort: Sort, slot: u32) -> String {
         let holds = |array: &&Array| array.sort == sort && array.base <= slot;
-        let array = self
-            .arrays
-            .iter()
-            .rfind(holds)
-            .expect("a slot is in an array");
+        let array = self.arrays.iter().rfind(holds).expect("a slot is in an array");
         let name = self.name(sort, array.name);
         match array.length {
             1 => name,

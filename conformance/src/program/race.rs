@@ -86,60 +86,29 @@ impl Race {
     /// A program that makes much the same calls on one thread. If it fails too, the fault is no race.
     pub fn in_series(&self) -> Program {
         let [a, b, held, w, x] = [0, 1, 2, 3, 4].map(Var::each);
-        let store = |to, from| Op::Weak {
-            to,
-            from,
-            or_nil: false,
-        };
+        let store = |to, from| Op::Weak { to, from, or_nil: false };
         let statement = |step: &Move| match step {
             Move::Release => Op::Use(Verb::Release, a.into()),
             Move::Autorelease => Op::Use(Verb::Autorelease, a.into()),
-            Move::Retain => Op::Assign {
-                to: Place::Var(held),
-                how: Gain::Retain,
-                from: a.into(),
-            },
+            Move::Retain => Op::Assign { to: Place::Var(held), how: Gain::Retain, from: a.into() },
             Move::Load => Op::UseWeak(WeakVerb::Load, w),
             Move::LoadAutorelease => Op::UseWeak(WeakVerb::LoadAutorelease, w),
             Move::StoreA => store(w, a.into()),
             Move::StoreB => store(w, b.into()),
             Move::StoreNil => store(w, Operand::Nil),
             Move::Init => store(x, a.into()),
-            Move::Copy => Op::Transfer {
-                to: x,
-                how: Transfer::Copy,
-                from: w,
-            },
-            Move::Move => Op::Transfer {
-                to: x,
-                how: Transfer::Move,
-                from: w,
-            },
+            Move::Copy => Op::Transfer { to: x, how: Transfer::Copy, from: w },
+            Move::Move => Op::Transfer { to: x, how: Transfer::Move, from: w },
             Move::Destroy => Op::UseWeak(WeakVerb::Destroy, x),
         };
         let uses = |feature| self.features().contains(feature);
-        let objects = [a, b].map(|to| Op::New {
-            to,
-            kind: self.kind,
-            body: Vec::new(),
-        });
-        let set_up = objects
-            .into_iter()
-            .chain(uses(Feature::Weak).then(|| store(w, a.into())));
-        let heat = |body| Op::Repeat {
-            times: Self::HEAT as u32,
-            stride: 1,
-            body,
-        };
-        let heats = [
-            heat(set_up.collect()),
-            heat(self.sides.iter().flatten().map(statement).collect()),
-        ];
+        let objects = [a, b].map(|to| Op::New { to, kind: self.kind, body: Vec::new() });
+        let set_up = objects.into_iter().chain(uses(Feature::Weak).then(|| store(w, a.into())));
+        let heat = |body| Op::Repeat { times: Self::HEAT as u32, stride: 1, body };
+        let heats =
+            [heat(set_up.collect()), heat(self.sides.iter().flatten().map(statement).collect())];
         let pool = uses(Feature::Pools).then_some(Op::Push(Var::plain(0)));
-        Program {
-            ops: pool.into_iter().chain(heats).collect(),
-            names: Vec::new(),
-        }
+        Program { ops: pool.into_iter().chain(heats).collect(), names: Vec::new() }
     }
 
     /// All that it uses.

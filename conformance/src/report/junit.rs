@@ -32,10 +32,7 @@ fn suite(report: &Report) -> TestSuite {
         )
         .add_test_cases(report.rules.iter().map(|result| case(report, result)));
     if !report.checked_anything() {
-        suite.add_test_case(could_not_check(
-            &report.target,
-            "every selected rule was skipped",
-        ));
+        suite.add_test_case(could_not_check(&report.target, "every selected rule was skipped"));
     }
     suite
 }
@@ -44,30 +41,23 @@ fn case(report: &Report, result: &RuleResult) -> TestCase {
     let findings = || report.findings_of(result.rule);
     let details: Vec<_> = findings().map(ToString::to_string).collect();
     let details = printable(&details.join("\n"));
-    let observed = findings()
-        .next()
-        .and_then(|first| first.failure.observed.lines().next());
+    let observed = findings().next().and_then(|first| first.failure.observed.lines().next());
     let observed = observed.unwrap_or_default();
     let failure = || TestCaseStatus::non_success(NonSuccessKind::Failure);
     let (mut status, message) = match &result.verdict {
         Verdict::Passed | Verdict::Differs => (TestCaseStatus::success(), String::new()),
         Verdict::Failed => (failure(), observed.into()),
-        Verdict::UnexpectedPass => (
-            failure(),
-            "it passes, but the known-failures file lists it".into(),
-        ),
+        Verdict::UnexpectedPass => {
+            (failure(), "it passes, but the known-failures file lists it".into())
+        }
         // As test runners show an expected failure: it does not fail, and it is no pass.
-        Verdict::Known => (
-            TestCaseStatus::skipped(),
-            format!("known failure: {observed}"),
-        ),
+        Verdict::Known => (TestCaseStatus::skipped(), format!("known failure: {observed}")),
         Verdict::Skipped(reason) => (TestCaseStatus::skipped(), reason.clone()),
     };
     let label = result.verdict.label().to_lowercase();
     status.set_message(printable(&message)).set_type(&label);
     let mut case = TestCase::new(result.rule.id(), status);
-    case.set_classname(printable(&report.target))
-        .set_assertions(result.exercised as usize);
+    case.set_classname(printable(&report.target)).set_assertions(result.exercised as usize);
     match result.verdict {
         Verdict::Failed => _ = case.status.set_description(details),
         Verdict::Differs | Verdict::Known => _ = case.set_system_out(format!("{label}: {details}")),

@@ -22,9 +22,7 @@ impl std::str::FromStr for KnownFailures {
     type Err = SyntaxError;
 
     fn from_str(text: &str) -> Result<Self, SyntaxError> {
-        let lines = text
-            .split(['\n', '\r'])
-            .filter_map(|line| line.split('#').next());
+        let lines = text.split(['\n', '\r']).filter_map(|line| line.split('#').next());
         let words = lines.flat_map(|line| {
             line.split(|c: char| c.is_whitespace() || matches!(c, ',' | '\u{feff}'))
         });
@@ -35,10 +33,7 @@ impl std::str::FromStr for KnownFailures {
             })
         };
         Ok(Self {
-            rules: words
-                .filter(|word| !word.is_empty())
-                .map(rule)
-                .collect::<Result<_, _>>()?,
+            rules: words.filter(|word| !word.is_empty()).map(rule).collect::<Result<_, _>>()?,
         })
     }
 }

@@ -122,10 +122,7 @@ impl Report {
         mut findings: Vec<Finding>,
         elapsed: Duration,
     ) -> Self {
-        let broken: Rules = findings
-            .iter()
-            .map(|finding| finding.failure.rule)
-            .collect();
+        let broken: Rules = findings.iter().map(|finding| finding.failure.rule).collect();
         findings.retain(|finding| campaign.rules.contains(finding.failure.rule));
         let result = |rule: Rule| {
             let exercised = match rule {
@@ -139,12 +136,7 @@ impl Report {
                 false if exercised >= enough(rule) => Verdict::Passed,
                 false => Verdict::Skipped(why_skipped(rule, campaign, port)),
             };
-            RuleResult {
-                rule,
-                basis: rule.basis(),
-                verdict,
-                exercised,
-            }
+            RuleResult { rule, basis: rule.basis(), verdict, exercised }
         };
         Self {
             target: target.into(),
@@ -156,10 +148,7 @@ impl Report {
             seconds: elapsed.as_secs_f64(),
             rules: campaign.rules.iter().map(result).collect(),
             findings,
-            unselected: (broken - campaign.rules)
-                .iter()
-                .filter(|rule| rule.is_binding())
-                .collect(),
+            unselected: (broken - campaign.rules).iter().filter(|rule| rule.is_binding()).collect(),
         }
     }
 
@@ -170,18 +159,12 @@ impl Report {
 
     /// Whether any rule was exercised.
     pub fn checked_anything(&self) -> bool {
-        self.rules
-            .iter()
-            .any(|result| !matches!(result.verdict, Verdict::Skipped(_)))
+        self.rules.iter().any(|result| !matches!(result.verdict, Verdict::Skipped(_)))
     }
 
     /// Excuses the known failures, and objects to those that no longer fail.
     pub fn expect(&mut self, known: &KnownFailures) {
-        for result in self
-            .rules
-            .iter_mut()
-            .filter(|result| known.rules.contains(result.rule))
-        {
+        for result in self.rules.iter_mut().filter(|result| known.rules.contains(result.rule)) {
             match result.verdict {
                 Verdict::Failed => result.verdict = Verdict::Known,
                 Verdict::Passed => result.verdict = Verdict::UnexpectedPass,
@@ -192,9 +175,7 @@ impl Report {
 
     /// The findings of one rule.
     pub fn findings_of(&self, rule: Rule) -> impl Iterator<Item = &Finding> {
-        self.findings
-            .iter()
-            .filter(move |finding| finding.failure.rule == rule)
+        self.findings.iter().filter(move |finding| finding.failure.rule == rule)
     }
 
     /// Each finding with its name, which is `<rule>-<n>`.
@@ -232,9 +213,7 @@ fn enough(rule: Rule) -> u64 {
 
 fn why_skipped(rule: Rule, campaign: &Campaign, port: &Description) -> String {
     let left_out = (rule.needs() & campaign.without).iter().next();
-    let has_immortals = !port
-        .features
-        .is_disjoint(Feature::Tagged | Feature::Immortal);
+    let has_immortals = !port.features.is_disjoint(Feature::Tagged | Feature::Immortal);
     match (rule, port.lacks(rule.needs()), left_out) {
         (_, Some(reason), _) => reason.into(),
         (_, _, Some(feature)) => format!("{feature} was left out"),

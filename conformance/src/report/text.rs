@@ -21,10 +21,7 @@ impl Display for Finding {
         }
         writeln!(f)?;
         let script = self.script.to_string();
-        script
-            .lines()
-            .take(SCRIPT_LINES)
-            .try_for_each(|line| writeln!(f, "    {line}"))?;
+        script.lines().take(SCRIPT_LINES).try_for_each(|line| writeln!(f, "    {line}"))?;
         match script.lines().count().saturating_sub(SCRIPT_LINES) {
             0 => Ok(()),
             more => writeln!(f, "    # and {more} more lines"),
@@ -34,13 +31,7 @@ impl Display for Finding {
 
 impl Display for RuleResult {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{:<26}{:<11}{:<16}",
-            self.rule,
-            self.basis,
-            self.verdict.label()
-        )?;
+        write!(f, "{:<26}{:<11}{:<16}", self.rule, self.basis, self.verdict.label())?;
         match &self.verdict {
             Verdict::Skipped(reason) => f.write_str(reason),
             _ => write!(f, "{:>12} times", HumanCount(self.exercised).to_string()),
@@ -57,9 +48,7 @@ impl Display for Report {
             self.family,
             if self.strict { ", strictly" } else { "" }
         )?;
-        self.rules
-            .iter()
-            .try_for_each(|result| writeln!(f, "  {result}"))?;
+        self.rules.iter().try_for_each(|result| writeln!(f, "  {result}"))?;
         // Failures go last, where a CI log is read first.
         for verdict in [Verdict::Differs, Verdict::Known, Verdict::Failed] {
             for result in self.rules.iter().filter(|result| result.verdict == verdict) {
@@ -71,16 +60,9 @@ impl Display for Report {
             write!(f, "\nnote: {rule} is also violated, but is not selected")?;
         }
         let (programs, calls) = (HumanCount(self.programs), HumanCount(self.calls));
-        writeln!(
-            f,
-            "\nchecked {programs} programs and {calls} calls in {:.1} s",
-            self.seconds
-        )?;
-        let mut verdicts: Vec<_> = self
-            .rules
-            .iter()
-            .map(|result| result.verdict.label().to_lowercase())
-            .collect();
+        writeln!(f, "\nchecked {programs} programs and {calls} calls in {:.1} s", self.seconds)?;
+        let mut verdicts: Vec<_> =
+            self.rules.iter().map(|result| result.verdict.label().to_lowercase()).collect();
         verdicts.sort_by_key(|label| (label != "ok", label.clone()));
         let counts: Vec<_> = verdicts
             .chunk_by(|a, b| a == b)
@@ -97,12 +79,9 @@ impl Display for Report {
                 write!(f, "nothing was checked: {}", counts.join(", "))
             }
             [] => write!(f, "conforms: {}", counts.join(", ")),
-            ids => write!(
-                f,
-                "does not conform: {}\nfailing: {}",
-                counts.join(", "),
-                ids.join(", ")
-            ),
+            ids => {
+                write!(f, "does not conform: {}\nfailing: {}", counts.join(", "), ids.join(", "))
+            }
         }
     }
 }

@@ -37,12 +37,7 @@ pub(super) struct Lexer<'t> {
 
 impl<'t> Lexer<'t> {
     pub fn new(text: &'t str) -> Self {
-        let mut lexer = Self {
-            text,
-            next: Token::End,
-            offset: 0,
-            end: 0,
-        };
+        let mut lexer = Self { text, next: Token::End, offset: 0, end: 0 };
         lexer.advance();
         lexer
     }
@@ -113,12 +108,7 @@ impl<'t> Lexer<'t> {
     }
 
     pub fn number(&mut self, most: u32) -> Result<u32, SyntaxError> {
-        let number = self
-            .word()
-            .replace('_', "")
-            .parse()
-            .ok()
-            .filter(|&n| n <= most);
+        let number = self.word().replace('_', "").parse().ok().filter(|&n| n <= most);
         let number = number.ok_or_else(|| self.expected(&format!("a number from 0 to {most}")))?;
         self.advance();
         Ok(number)

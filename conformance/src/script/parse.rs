@@ -44,12 +44,8 @@ const KEYWORDS: [&str; 26] = [
 ];
 
 pub(super) fn script(text: &str) -> Parsed<Script> {
-    let mut parser = Parser {
-        lexer: Lexer::new(text),
-        numbers: HashMap::new(),
-        names: Vec::new(),
-        depth: 0,
-    };
+    let mut parser =
+        Parser { lexer: Lexer::new(text), numbers: HashMap::new(), names: Vec::new(), depth: 0 };
     parser.lexer.skip_breaks();
     let start = parser.lexer.offset;
     if parser.lexer.eat_word("race") {
@@ -67,10 +63,9 @@ pub(super) fn script(text: &str) -> Parsed<Script> {
             .error(start, "a soak runs on one thread, so it cannot name others"));
     }
     if Plan::new(&program).expects {
-        return Err(parser.lexer.error(
-            start,
-            "a soak measures the heap, so it takes no `expect` lines",
-        ));
+        return Err(parser
+            .lexer
+            .error(start, "a soak measures the heap, so it takes no `expect` lines"));
     }
     Ok(Script::Soak { repeats, program })
 }
@@ -94,9 +89,7 @@ impl Parser<'_> {
     fn program(&mut self, start: usize) -> Parsed<Program> {
         let ops = self.statements(Context::default())?;
         if self.lexer.next != Token::End {
-            return Err(self
-                .lexer
-                .error(self.lexer.offset, "this `}` closes nothing"));
+            return Err(self.lexer.error(self.lexer.offset, "this `}` closes nothing"));
         }
         // It would run as the null case, but is nearly always a slip of the pen.
         if let Some(name) = self.names.iter().find(|name| !name.assigned) {
@@ -194,21 +187,10 @@ impl Parser<'_> {
         } else if self.lexer.eat_word("repeat") {
             let times = self.lexer.number(MAX_STEPS as u32)?;
             let stepped = self.lexer.eat_word("step");
-            let stride = if stepped {
-                self.lexer.number(u32::MAX)?
-            } else {
-                1
-            };
-            Op::Repeat {
-                times,
-                stride,
-                body,
-            }
+            let stride = if stepped { self.lexer.number(u32::MAX)? } else { 1 };
+            Op::Repeat { times, stride, body }
         } else if self.lexer.eat_word("on") {
-            Op::On {
-                thread: self.var(Sort::Thread)?,
-                body,
-            }
+            Op::On { thread: self.var(Sort::Thread)?, body }
         } else if self.lexer.eat_word("exit") {
             Op::Exit(self.var(Sort::Thread)?)
         } else if self.lexer.eat_word("run-loop") {
@@ -241,17 +223,13 @@ impl Parser<'_> {
         };
         let variable = |parser: &mut Self, sort| match to {
             Place::Var(var) => parser.sort(var, sort, start),
-            Place::Local => Err(parser
-                .lexer
-                .error(start, "`local` can only retain, store, claim or load")),
+            Place::Local => {
+                Err(parser.lexer.error(start, "`local` can only retain, store, claim or load"))
+            }
         };
         let or_nil = self.lexer.eat_word("weak-or-nil");
         if or_nil || self.lexer.eat_word("weak") {
-            return Ok(Op::Weak {
-                to: variable(self, Sort::Weak)?,
-                from: self.operand()?,
-                or_nil,
-            });
+            return Ok(Op::Weak { to: variable(self, Sort::Weak)?, from: self.operand()?, or_nil });
         } else if let Some(how) = self.lexer.eat::<Transfer>() {
             return Ok(Op::Transfer {
                 to: variable(self, Sort::Weak)?,
@@ -265,20 +243,13 @@ impl Parser<'_> {
             });
         } else if self.lexer.eat_word("new") {
             let kind = self.lexer.eat().unwrap_or_default();
-            return Ok(Op::New {
-                to: variable(self, Sort::Strong)?,
-                kind,
-                body: Vec::new(),
-            });
+            return Ok(Op::New { to: variable(self, Sort::Strong)?, kind, body: Vec::new() });
         }
         if to != Place::Local {
             variable(self, Sort::Strong)?;
         }
         let how = if self.lexer.eat_word("load") {
-            return Ok(Op::Load {
-                to,
-                from: self.var(Sort::Weak)?,
-            });
+            return Ok(Op::Load { to, from: self.var(Sort::Weak)? });
         } else if self.lexer.eat_word("retain") {
             Gain::Retain
         } else if self.lexer.eat_word("claim") {
@@ -286,11 +257,7 @@ impl Parser<'_> {
         } else {
             Gain::Store
         };
-        Ok(Op::Assign {
-            to,
-            how,
-            from: self.operand_or_result(how == Gain::Claim)?,
-        })
+        Ok(Op::Assign { to, how, from: self.operand_or_result(how == Gain::Claim)? })
     }
 
     fn expectation(&mut self) -> Parsed<Expectation> {
@@ -402,19 +369,12 @@ impl Parser<'_> {
             None => {
                 let first_seen = self.lexer.offset;
                 let number = u16::try_from(self.names.len()).map_err(|_| {
-                    self.lexer.error(
-                        first_seen,
-                        "more than 65536 names; use an array, as in `a[7]`",
-                    )
+                    self.lexer
+                        .error(first_seen, "more than 65536 names; use an array, as in `a[7]`")
                 })?;
                 let spelling = self.lexer.spelling();
                 self.numbers.insert(self.lexer.word().into(), number);
-                self.names.push(Name {
-                    spelling,
-                    first_seen,
-                    sort: None,
-                    assigned: false,
-                });
+                self.names.push(Name { spelling, first_seen, sort: None, assigned: false });
                 number
             }
         };
@@ -427,18 +387,12 @@ impl Parser<'_> {
         let start = self.lexer.offset;
         let kind: Kind = self.lexer.eat().unwrap_or_default();
         if !kind.is_mortal() {
-            return Err(self
-                .lexer
-                .error(start, "a race needs objects that can be deallocated"));
+            return Err(self.lexer.error(start, "a race needs objects that can be deallocated"));
         }
         let sides = [self.block(Self::moves)?, self.block(Self::moves)?];
         self.lexer.skip_breaks();
         match self.lexer.next {
-            Token::End => Ok(Race {
-                rounds,
-                kind,
-                sides,
-            }),
+            Token::End => Ok(Race { rounds, kind, sides }),
             _ => Err(self.lexer.expected("nothing after a race's two blocks")),
         }
     }
@@ -454,12 +408,9 @@ impl Parser<'_> {
                 self.lexer.advance();
             }
             moves.push(words.join(" ").parse().map_err(|_| {
-                let all = <Move as strum::VariantArray>::VARIANTS
-                    .iter()
-                    .map(Move::to_string);
+                let all = <Move as strum::VariantArray>::VARIANTS.iter().map(Move::to_string);
                 let all = all.collect::<Vec<_>>().join("; ");
-                self.lexer
-                    .error(start, format!("a race can only use these steps: {all}"))
+                self.lexer.error(start, format!("a race can only use these steps: {all}"))
             })?);
             self.lexer.skip_breaks();
         }

@@ -30,16 +30,11 @@ impl Display for Program {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let plan = Plan::new(self);
         let mut assigned = HashSet::new();
-        walk(&self.ops, &mut |op| {
-            assigned.extend(op.target().map(|(sort, var)| (sort, var.name)))
-        });
-        let unassigned = plan
-            .arrays
-            .iter()
-            .filter(|array| !assigned.contains(&(array.sort, array.name)));
-        let unassigned: Vec<_> = unassigned
-            .map(|array| plan.name(array.sort, array.name))
-            .collect();
+        walk(&self.ops, &mut |op| assigned.extend(op.target().map(|(sort, var)| (sort, var.name))));
+        let unassigned =
+            plan.arrays.iter().filter(|array| !assigned.contains(&(array.sort, array.name)));
+        let unassigned: Vec<_> =
+            unassigned.map(|array| plan.name(array.sort, array.name)).collect();
         if !unassigned.is_empty() {
             writeln!(f, "declare {}", unassigned.join(", "))?;
         }
@@ -130,15 +125,9 @@ pub fn statement(plan: &Plan, op: &Op) -> String {
         Op::UseWeak(verb, variable) => format!("{verb} {}", weak(variable)),
         Op::Transfer { to, how, from } => format!("{} = {how} {}", weak(to), weak(from)),
         Op::Unretained { to, from } => {
-            format!(
-                "{} = unretained {}",
-                var(Sort::Unretained, to),
-                operand(from)
-            )
+            format!("{} = unretained {}", var(Sort::Unretained, to), operand(from))
         }
-        Op::Repeat {
-            times, stride: 1, ..
-        } => format!("repeat {times}"),
+        Op::Repeat { times, stride: 1, .. } => format!("repeat {times}"),
         Op::Repeat { times, stride, .. } => format!("repeat {times} step {stride}"),
         Op::On { thread, .. } => format!("on {}", var(Sort::Thread, thread)),
         Op::Exit(thread) => format!("exit {}", var(Sort::Thread, thread)),
@@ -155,11 +144,7 @@ pub fn statement(plan: &Plan, op: &Op) -> String {
             Expectation::Live(count) => format!("expect live {count}"),
             Expectation::Count(object, count) => format!("expect count {} {count}", strong(object)),
             Expectation::Holds(sort, variable, object) => {
-                format!(
-                    "expect {} {}",
-                    var(sort, variable),
-                    object.map_or("nil".into(), strong)
-                )
+                format!("expect {} {}", var(sort, variable), object.map_or("nil".into(), strong))
             }
         },
     }

@@ -79,16 +79,10 @@ fn program_edits(program: &Program) -> Vec<Edit> {
     let mut ops = Vec::new();
     walk(&program.ops, &mut |op| ops.push(op));
     let Plan { arrays, steps, .. } = Plan::new(program);
-    let objects = arrays
-        .iter()
-        .filter(|array| array.sort == Sort::Strong && ops.len() <= SHORT);
+    let objects = arrays.iter().filter(|array| array.sort == Sort::Strong && ops.len() <= SHORT);
     let objects: Vec<_> = objects.map(|array| Var::plain(array.name).into()).collect();
     for (at, op) in ops.iter().enumerate() {
-        edits.extend(
-            simpler(op, &objects)
-                .into_iter()
-                .map(|with| Edit::Replace { at, with }),
-        );
+        edits.extend(simpler(op, &objects).into_iter().map(|with| Edit::Replace { at, with }));
         if !op.body().is_empty() {
             edits.push(Edit::Unwrap { at });
         }
@@ -96,16 +90,8 @@ fn program_edits(program: &Program) -> Vec<Edit> {
             Op::Repeat { body, .. } if matches!(body[..], [Op::Repeat { .. }]) => {
                 edits.push(Edit::Fuse { at })
             }
-            Op::Assign {
-                to: Place::Var(to),
-                from: Operand::Place(Place::Var(from)),
-                ..
-            } => {
-                edits.push(Edit::Alias {
-                    at,
-                    from: to.name,
-                    into: from.name,
-                });
+            Op::Assign { to: Place::Var(to), from: Operand::Place(Place::Var(from)), .. } => {
+                edits.push(Edit::Alias { at, from: to.name, into: from.name });
             }
             _ => {}
         }
@@ -113,14 +99,9 @@ fn program_edits(program: &Program) -> Vec<Edit> {
     for (position, array) in arrays.iter().enumerate() {
         let (sort, name) = (array.sort, array.name);
         edits.push(Edit::Flatten { sort, name });
-        let earlier = arrays[..position]
-            .iter()
-            .filter(|other| other.sort == sort && ops.len() <= SHORT);
-        edits.extend(earlier.map(|other| Edit::Merge {
-            sort,
-            from: name,
-            into: other.name,
-        }));
+        let earlier =
+            arrays[..position].iter().filter(|other| other.sort == sort && ops.len() <= SHORT);
+        edits.extend(earlier.map(|other| Edit::Merge { sort, from: name, into: other.name }));
     }
     if PAIRED_LENGTH.contains(&ops.len()) && steps <= PAIRED_STEPS {
         let single = |edit: &&Edit| {
@@ -128,29 +109,20 @@ fn program_edits(program: &Program) -> Vec<Edit> {
                 edit,
                 Edit::Delete { count: 2.., .. }
                     | Edit::Flatten { .. }
-                    | Edit::Replace {
-                        with: Op::Repeat { .. },
-                        ..
-                    }
+                    | Edit::Replace { with: Op::Repeat { .. }, .. }
             )
         };
         let swaps = (0..ops.len()).map(|at| Edit::Swap { at });
         let firsts: Vec<_> = edits.iter().filter(single).cloned().chain(swaps).collect();
         for first in firsts {
-            edits.extend((0..ops.len()).map(|at| Edit::Pair {
-                first: Box::new(first.clone()),
-                at,
-            }));
+            edits
+                .extend((0..ops.len()).map(|at| Edit::Pair { first: Box::new(first.clone()), at }));
         }
     }
     for (repeat, op) in ops.iter().enumerate() {
         if ops.len() <= SHORT && matches!(op, Op::Repeat { .. }) {
             for (at, other) in ops.iter().enumerate().filter(|&(at, _)| at != repeat) {
-                let runs = if let Op::Repeat { times, .. } = other {
-                    *times
-                } else {
-                    1
-                };
+                let runs = if let Op::Repeat { times, .. } = other { *times } else { 1 };
                 edits.extend([1, 2, 3].map(|weight| Edit::Absorb {
                     at,
                     repeat,
@@ -180,28 +152,12 @@ fn simpler(op: &Op, objects: &[Operand]) -> Vec<Op> {
         Op::Repeat { times, stride, .. } => {
             let cuts = (0..times.max(1).ilog2()).map(|power| times - (times >> (power + 1)));
             let counts = [2, 5].into_iter().filter(|&few| few < times).chain(cuts);
-            let counts = counts.map(|times| Op::Repeat {
-                times,
-                stride,
-                body: body(),
-            });
-            [Op::Repeat {
-                times,
-                stride: 1,
-                body: body(),
-            }]
-            .into_iter()
-            .chain(counts)
-            .collect()
+            let counts = counts.map(|times| Op::Repeat { times, stride, body: body() });
+            [Op::Repeat { times, stride: 1, body: body() }].into_iter().chain(counts).collect()
         }
-        Op::New { to, .. } => vec![
-            Op::Use(Verb::Release, to.into()),
-            Op::New {
-                to,
-                kind: Kind::Plain,
-                body: body(),
-            },
-        ],
+        Op::New { to, .. } => {
+            vec![Op::Use(Verb::Release, to.into()), Op::New { to, kind: Kind::Plain, body: body() }]
+        }
         Op::Assign { to, how, from } => {
             let mut plainer = vec![Op::Use(Verb::Release, Operand::Place(to))];
             plainer.extend((how != Gain::Retain).then_some(Op::Assign {
@@ -220,31 +176,16 @@ fn simpler(op: &Op, objects: &[Operand]) -> Vec<Op> {
             };
             verbs.iter().map(|&verb| Op::Use(verb, operand)).collect()
         }
-        Op::Weak {
-            to,
-            from,
-            or_nil: true,
-        } => vec![Op::Weak {
-            to,
-            from,
-            or_nil: false,
-        }],
-        Op::Load { to, from } => vec![
-            Op::UseWeak(WeakVerb::Load, from),
-            Op::Use(Verb::Release, Operand::Place(to)),
-        ],
+        Op::Weak { to, from, or_nil: true } => vec![Op::Weak { to, from, or_nil: false }],
+        Op::Load { to, from } => {
+            vec![Op::UseWeak(WeakVerb::Load, from), Op::Use(Verb::Release, Operand::Place(to))]
+        }
         Op::UseWeak(WeakVerb::LoadAutorelease | WeakVerb::Peek, variable) => {
             vec![Op::UseWeak(WeakVerb::Load, variable)]
         }
-        Op::Transfer {
-            to,
-            how: Transfer::Move,
-            from,
-        } => vec![Op::Transfer {
-            to,
-            how: Transfer::Copy,
-            from,
-        }],
+        Op::Transfer { to, how: Transfer::Move, from } => {
+            vec![Op::Transfer { to, how: Transfer::Copy, from }]
+        }
         _ => Vec::new(),
     };
     if let Some(Operand::Place(_) | Operand::Result | Operand::Dying) = op.operand() {
@@ -252,21 +193,10 @@ fn simpler(op: &Op, objects: &[Operand]) -> Vec<Op> {
     }
     // Naming an object directly can make the statements that led to it needless.
     simpler.extend(objects.iter().filter_map(|&from| match *op {
-        Op::Transfer { to, .. } => Some(Op::Weak {
-            to,
-            from,
-            or_nil: false,
-        }),
+        Op::Transfer { to, .. } => Some(Op::Weak { to, from, or_nil: false }),
         Op::UseWeak(WeakVerb::LoadAutorelease, _) => Some(Op::Use(Verb::RetainAutorelease, from)),
-        Op::Load { to, .. } => Some(Op::Assign {
-            to,
-            how: Gain::Retain,
-            from,
-        }),
-        Op::Assign {
-            how: Gain::Claim, ..
-        }
-        | Op::Use(Verb::UnsafeClaim, _) => None,
+        Op::Load { to, .. } => Some(Op::Assign { to, how: Gain::Retain, from }),
+        Op::Assign { how: Gain::Claim, .. } | Op::Use(Verb::UnsafeClaim, _) => None,
         _ => (op.operand() == Some(Operand::Result)).then(|| with_operand(op, from)),
     }));
     simpler
@@ -308,9 +238,9 @@ fn edit_program(edit: &Edit, ops: &mut Vec<Op>) {
     match *edit {
         Edit::Merge { sort, from, into } => each_var(sort, from, &|var| var.name = into),
         Edit::Flatten { sort, name } => each_var(sort, name, &|var| var.index = Index::At(0)),
-        Edit::Delete { at, count } => change(ops, at, |block, index| {
-            _ = block.drain(index..block.len().min(index + count))
-        }),
+        Edit::Delete { at, count } => {
+            change(ops, at, |block, index| _ = block.drain(index..block.len().min(index + count)))
+        }
         Edit::Replace { at, ref with } => change(ops, at, |block, index| {
             let body = block[index].body_mut().map(std::mem::take);
             block[index] = with.clone();
@@ -332,20 +262,10 @@ fn edit_program(edit: &Edit, ops: &mut Vec<Op>) {
             edit_program(&Edit::Delete { at, count: 1 }, ops);
         }
         Edit::Fuse { at } => change(ops, at, |block, index| {
-            if let Op::Repeat {
-                times: outer, body, ..
-            } = &mut block[index]
-                && let Some(Op::Repeat {
-                    times,
-                    stride,
-                    body,
-                }) = body.pop()
+            if let Op::Repeat { times: outer, body, .. } = &mut block[index]
+                && let Some(Op::Repeat { times, stride, body }) = body.pop()
             {
-                block[index] = Op::Repeat {
-                    times: times.saturating_mul(*outer),
-                    stride,
-                    body,
-                };
+                block[index] = Op::Repeat { times: times.saturating_mul(*outer), stride, body };
             }
         }),
         Edit::Swap { at } => change(ops, at, |block, index| {
@@ -362,10 +282,7 @@ fn edit_program(edit: &Edit, ops: &mut Vec<Op>) {
 
 /// Puts a block's statements in its place, or after it if it makes an object.
 fn unwrap(block: &mut Vec<Op>, index: usize) {
-    let mut body = block[index]
-        .body_mut()
-        .map(std::mem::take)
-        .unwrap_or_default();
+    let mut body = block[index].body_mut().map(std::mem::take).unwrap_or_default();
     match block[index] {
         Op::New { .. } => body.insert(0, block[index].clone()),
         Op::Repeat { .. } => walk_mut(&mut body, &mut |op| {
@@ -389,10 +306,7 @@ fn change(ops: &mut Vec<Op>, mut at: usize, change: impl FnOnce(&mut Vec<Op>, us
         walk(block[index].body(), &mut |_| inside += 1);
         at -= 1;
         if at < inside {
-            (block, index) = (
-                block[index].body_mut().expect("it has statements inside"),
-                0,
-            );
+            (block, index) = (block[index].body_mut().expect("it has statements inside"), 0);
         } else {
             (at, index) = (at - inside, index + 1);
         }

@@ -76,22 +76,14 @@ fn with_fresh_name(script: &Script, at: usize) -> Option<Script> {
     };
     let mut ops = Vec::new();
     walk(&program.ops, &mut |op| ops.push(op));
-    let (sort, Var { name, .. }) = ops
-        .get(at)
-        .filter(|op| matches!(op, Op::New { .. } | Op::Push(_)))?
-        .target()?;
+    let (sort, Var { name, .. }) =
+        ops.get(at).filter(|op| matches!(op, Op::New { .. } | Op::Push(_)))?.target()?;
     ops[..at]
         .iter()
         .filter_map(|op| op.target())
         .find(|&(other, var)| (other, var.name) == (sort, name))?;
-    let names = Plan::new(program)
-        .arrays
-        .into_iter()
-        .map(|array| array.name);
-    let fresh = names
-        .max()?
-        .checked_add(1)
-        .filter(|_| program.names.is_empty())?;
+    let names = Plan::new(program).arrays.into_iter().map(|array| array.name);
+    let fresh = names.max()?.checked_add(1).filter(|_| program.names.is_empty())?;
     let mut numbers = 0..;
     walk_mut(&mut program.ops, &mut |op| {
         if numbers.next() >= Some(at) {
@@ -157,11 +149,7 @@ impl Shrinker {
     pub fn keep(&mut self, candidate: Script) {
         let rank = self.edits[self.next - 1].rank();
         self.edits = edits(&candidate);
-        self.next = self
-            .edits
-            .iter()
-            .position(|edit| edit.rank() >= rank)
-            .unwrap_or(0);
+        self.next = self.edits.iter().position(|edit| edit.rank() >= rank).unwrap_or(0);
         self.best = candidate;
         self.tried = 0;
     }

@@ -61,10 +61,7 @@ impl Launch {
         let target = std::env::consts::ARCH.to_uppercase();
         let runner = std::env::var(format!("CARGO_TARGET_{target}_UNKNOWN_LINUX_GNU_RUNNER"))
             .unwrap_or_default();
-        let start = runner
-            .split_whitespace()
-            .map(OsString::from)
-            .chain([this.into()]);
+        let start = runner.split_whitespace().map(OsString::from).chain([this.into()]);
         Ok(Self {
             wrapper: Vec::new(),
             command: start.chain(arguments.into_iter().map(Into::into)).collect(),
@@ -178,10 +175,7 @@ impl Worker {
         let program = words.next().expect("a launch has a command");
         let spawn = || {
             let (ours, theirs) = UnixStream::pair()?;
-            let output = tempfile::Builder::new()
-                .append(true)
-                .tempfile()?
-                .into_file();
+            let output = tempfile::Builder::new().append(true).tempfile()?.into_file();
             let valgrind = std::env::var("VALGRIND_OPTS").unwrap_or_default();
             let child = Command::new(program)
                 .args(words)
@@ -226,11 +220,8 @@ impl Worker {
         strictness: Strictness,
         patience: Patience,
     ) -> Result<Option<Failure>, Error> {
-        let Reply {
-            stopped,
-            mut differences,
-            ..
-        } = self.ask(Work::Script(script.clone(), strictness), patience)?;
+        let Reply { stopped, mut differences, .. } =
+            self.ask(Work::Script(script.clone(), strictness), patience)?;
         Ok(stopped.or(differences.pop()).map(|found| found.failure))
     }
 
@@ -240,11 +231,7 @@ impl Worker {
 
     fn ask(&mut self, work: Work, patience: Patience) -> Result<Reply, Error> {
         _ = self.output.set_len(0);
-        let request = Request {
-            work,
-            patience,
-            wrapped: self.wrapped,
-        };
+        let request = Request { work, patience, wrapped: self.wrapped };
         let reply =
             send(self.socket.get_ref(), &request).and_then(|()| receive::<Reply>(&mut self.socket));
         let mut reply = reply.map_err(|_| self.lost("running a script"))?;
@@ -276,13 +263,8 @@ impl Worker {
             .or_else(|_| self.output.seek(SeekFrom::Start(0)));
         _ = self.output.read_to_end(&mut bytes);
         let text = String::from_utf8_lossy(&bytes);
-        let lines = text
-            .lines()
-            .filter(|line| !line.trim().is_empty())
-            .take(OUTPUT_LINES);
-        lines
-            .map(|line| format!("\n| {:.200}", line.replace(char::is_control, " ")))
-            .collect()
+        let lines = text.lines().filter(|line| !line.trim().is_empty()).take(OUTPUT_LINES);
+        lines.map(|line| format!("\n| {:.200}", line.replace(char::is_control, " "))).collect()
     }
 }
 

@@ -31,11 +31,9 @@ pub struct Description {
 impl Description {
     /// Describes a port that has one mode.
     pub fn of(port: &impl Port, family: &str) -> Self {
-        Self::with_modes(port, family, &["default"], |feature| {
-            match feature.symbols() {
-                [] => format!("the port has no {feature} support"),
-                symbols => format!("no {}", symbols.join(" or ")),
-            }
+        Self::with_modes(port, family, &["default"], |feature| match feature.symbols() {
+            [] => format!("the port has no {feature} support"),
+            symbols => format!("no {}", symbols.join(" or ")),
         })
     }
 
@@ -51,10 +49,7 @@ impl Description {
             family: family.into(),
             modes: modes.iter().map(|&mode| mode.into()).collect(),
             features: usable_features(port.features()),
-            reasons: lacking
-                .iter()
-                .map(|feature| (feature, lacks(feature)))
-                .collect(),
+            reasons: lacking.iter().map(|feature| (feature, lacks(feature))).collect(),
         };
         if !heap_is_measurable() {
             description.features -= Feature::Soaks;
@@ -68,10 +63,7 @@ impl Description {
 
     /// Why something that needs these features cannot run, if it cannot.
     pub fn lacks(&self, needed: Features) -> Option<&str> {
-        let reason = self
-            .reasons
-            .iter()
-            .find(|(feature, _)| needed.contains(*feature));
+        let reason = self.reasons.iter().find(|(feature, _)| needed.contains(*feature));
         reason.map(|(_, reason)| reason.as_str())
     }
 }
@@ -79,32 +71,20 @@ impl Description {
 /// If this process was started as a worker, serves the port that `open` gives for a mode, and
 /// then exits. Otherwise does nothing.
 pub fn serve<P: Port + Sync>(open: impl FnOnce(usize) -> Result<(P, Description), String>) {
-    let Some(mode) = std::env::var(MODE_VARIABLE)
-        .ok()
-        .and_then(|mode| mode.parse().ok())
-    else {
+    let Some(mode) = std::env::var(MODE_VARIABLE).ok().and_then(|mode| mode.parse().ok()) else {
         return;
     };
     watchdog::die_with_parent();
-    let served = io::stdin()
-        .as_fd()
-        .try_clone_to_owned()
-        .map(UnixStream::from)
-        .and_then(|socket| {
+    let served =
+        io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from).and_then(|socket| {
             let opened = open(mode);
-            send(
-                &socket,
-                &opened.as_ref().map(|(_, description)| description),
-            )?;
+            send(&socket, &opened.as_ref().map(|(_, description)| description))?;
             let Ok((port, _)) = opened else { return Ok(()) };
             let mut requests = BufReader::new(&socket);
             while let Ok(request) = receive::<Request>(&mut requests) {
                 let progress = SharedProgress::new()?;
                 let work = |reports: &PipeWriter| work(&port, &request, &progress, reports);
-                send(
-                    &socket,
-                    &watchdog::supervise(&request, &progress, &socket, work)?,
-                )?;
+                send(&socket, &watchdog::supervise(&request, &progress, &socket, work)?)?;
             }
             Ok(())
         });
@@ -126,10 +106,7 @@ pub(super) enum Report {
 }
 
 fn work<P: Port + Sync>(port: &P, request: &Request, progress: &Progress, reports: &PipeWriter) {
-    let found = |failure: &Failure| Found {
-        case: progress.case.get(),
-        failure: failure.clone(),
-    };
+    let found = |failure: &Failure| Found { case: progress.case.get(), failure: failure.clone() };
     let stop = |failure: &Failure| {
         _ = send(reports, &Report::Stopped(found(failure)));
         watchdog::exit_at_once(0)

@@ -104,10 +104,7 @@ pub(super) fn supervise(
             && let Err(panic) = catch_unwind(AssertUnwindSafe(|| work(&reports)))
         {
             if let Some(NoThread(error)) = panic.downcast_ref() {
-                _ = send(
-                    &reports,
-                    &Report::Trouble(format!("cannot start a thread: {error}")),
-                );
+                _ = send(&reports, &Report::Trouble(format!("cannot start a thread: {error}")));
             }
             exit_at_once(101);
         }
@@ -137,10 +134,7 @@ pub(super) fn supervise(
     };
     let status = waitpid(child, None)?;
 
-    let mut reply = Reply {
-        tally: progress.tally(),
-        ..Reply::default()
-    };
+    let mut reply = Reply { tally: progress.tally(), ..Reply::default() };
     let (mut said, mut finished) = (said.as_slice(), false);
     while let Ok(report) = receive(&mut said) {
         match report {
@@ -157,10 +151,7 @@ pub(super) fn supervise(
     }
     if reply.stopped.is_none() && !(finished && status == WaitStatus::Exited(child, 0)) {
         let failure = ending(request, progress, status, hung.then_some(limit));
-        reply.stopped = Some(Found {
-            case: progress.case.get(),
-            failure,
-        });
+        reply.stopped = Some(Found { case: progress.case.get(), failure });
     }
     Ok(reply)
 }
@@ -173,31 +164,19 @@ fn ending(
     hung: Option<Duration>,
 ) -> Failure {
     let (rule, symptom, what) = match (status, hung) {
-        (_, Some(limit)) => (
-            Rule::SafetyHang,
-            Symptom::Hang,
-            format!("no progress for {limit:?}"),
-        ),
-        (WaitStatus::Exited(_, MEMORY_ERROR), _) if request.wrapped => (
-            Rule::SafetyMemory,
-            Symptom::Memory,
-            "the wrapper reports an error".into(),
-        ),
-        (WaitStatus::Exited(_, code), _) => (
-            Rule::SafetyCrash,
-            Symptom::Crash,
-            format!("the process exits with status {code}"),
-        ),
-        (WaitStatus::Signaled(_, signal, _), _) => (
-            Rule::SafetyCrash,
-            Symptom::Crash,
-            format!("the process dies of {signal}"),
-        ),
-        (other, _) => (
-            Rule::SafetyCrash,
-            Symptom::Crash,
-            format!("the process ends with {other:?}"),
-        ),
+        (_, Some(limit)) => (Rule::SafetyHang, Symptom::Hang, format!("no progress for {limit:?}")),
+        (WaitStatus::Exited(_, MEMORY_ERROR), _) if request.wrapped => {
+            (Rule::SafetyMemory, Symptom::Memory, "the wrapper reports an error".into())
+        }
+        (WaitStatus::Exited(_, code), _) => {
+            (Rule::SafetyCrash, Symptom::Crash, format!("the process exits with status {code}"))
+        }
+        (WaitStatus::Signaled(_, signal, _), _) => {
+            (Rule::SafetyCrash, Symptom::Crash, format!("the process dies of {signal}"))
+        }
+        (other, _) => {
+            (Rule::SafetyCrash, Symptom::Crash, format!("the process ends with {other:?}"))
+        }
     };
     let rule = progress.blame().unwrap_or(rule);
     let during = match progress.function() {
@@ -253,8 +232,7 @@ fn is_asleep(process: Pid) -> bool {
         let stat = task
             .and_then(|task| std::fs::read_to_string(task.path().join("stat")))
             .unwrap_or_default();
-        stat.rsplit_once(") ")
-            .is_some_and(|(_, fields)| fields.starts_with('S'))
+        stat.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with('S'))
     };
     std::fs::read_dir(format!("/proc/{process}/task")).is_ok_and(|mut tasks| tasks.all(sleeps))
 }

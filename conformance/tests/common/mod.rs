@@ -13,11 +13,9 @@ pub const PACKAGE: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Cargo's linker or runner for this target, which a cross build sets.
 fn target_tool(kind: &str) -> Option<Command> {
-    let setting = env::var(format!(
-        "CARGO_TARGET_{}_UNKNOWN_LINUX_GNU_{kind}",
-        consts::ARCH.to_uppercase()
-    ))
-    .ok()?;
+    let setting =
+        env::var(format!("CARGO_TARGET_{}_UNKNOWN_LINUX_GNU_{kind}", consts::ARCH.to_uppercase()))
+            .ok()?;
     let mut words = setting.split_whitespace();
     let mut command = Command::new(words.next()?);
     command.args(words);
@@ -45,21 +43,13 @@ pub fn arcspec() -> Command {
 
 /// Builds C sources as a shared library among cargo's temporary files.
 pub fn compile(name: &str, sources: &[PathBuf]) -> PathBuf {
-    let library = Path::new(env!("CARGO_TARGET_TMPDIR"))
-        .join(name)
-        .with_extension(consts::DLL_EXTENSION);
+    let library =
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join(name).with_extension(consts::DLL_EXTENSION);
     // Another test process may be using the library, so it is replaced in one step.
     let draft = library.with_extension(std::process::id().to_string());
     let mut cc = cc();
-    cc.args([
-        "-O1", "-g", "-shared", "-fPIC", "-pthread", "-Wall", "-Wextra", "-Werror",
-    ]);
-    run(cc
-        .arg(format!("-I{PACKAGE}/include"))
-        .args(sources)
-        .arg("-o")
-        .arg(&draft))
-    .succeeds();
+    cc.args(["-O1", "-g", "-shared", "-fPIC", "-pthread", "-Wall", "-Wextra", "-Werror"]);
+    run(cc.arg(format!("-I{PACKAGE}/include")).args(sources).arg("-o").arg(&draft)).succeeds();
     std::fs::rename(draft, &library).unwrap();
     library
 }
@@ -72,9 +62,7 @@ pub fn test_port() -> PathBuf {
             .map(|file| file.unwrap().path());
         compile(
             "test-port",
-            &files
-                .filter(|path| path.extension() == Some("c".as_ref()))
-                .collect::<Vec<_>>(),
+            &files.filter(|path| path.extension() == Some("c".as_ref())).collect::<Vec<_>>(),
         )
     });
     PORT.clone()
@@ -82,24 +70,13 @@ pub fn test_port() -> PathBuf {
 
 /// The names of the test port's `"LEGAL"` or `"FAULT"` variants.
 pub fn variants(class: &str) -> Vec<&'static str> {
-    let name = |line: &'static str| {
-        line.strip_prefix(class)?
-            .strip_prefix('(')?
-            .split(',')
-            .next()
-    };
-    include_str!("../ports/variants.def")
-        .lines()
-        .filter_map(name)
-        .collect()
+    let name = |line: &'static str| line.strip_prefix(class)?.strip_prefix('(')?.split(',').next();
+    include_str!("../ports/variants.def").lines().filter_map(name).collect()
 }
 
 /// `libarcrt`, which cargo builds beside the tests because they depend on it.
 pub fn libarcrt() -> PathBuf {
-    env::current_exe()
-        .unwrap()
-        .with_file_name("libarcrt")
-        .with_extension(consts::DLL_EXTENSION)
+    env::current_exe().unwrap().with_file_name("libarcrt").with_extension(consts::DLL_EXTENSION)
 }
 
 /// How a command ended.
@@ -113,27 +90,15 @@ pub struct Ran {
 
 /// Runs a command to its end.
 pub fn run(command: &mut Command) -> Ran {
-    let output = command
-        .output()
-        .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ran {
-        status: output.status.code(),
-        stdout: text(&output.stdout),
-        stderr: text(&output.stderr),
-    }
+    Ran { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
 }
 
 impl Ran {
     #[track_caller]
     pub fn exits(self, status: i32) -> Self {
-        assert_eq!(
-            self.status,
-            Some(status),
-            "\n{}{}",
-            self.stdout,
-            self.stderr
-        );
+        assert_eq!(self.status, Some(status), "\n{}{}", self.stdout, self.stderr);
         self
     }
 

@@ -89,10 +89,7 @@ struct World<'a> {
 
 impl<'a> World<'a> {
     fn new(model: &'a Model<State>) -> Self {
-        Self {
-            model,
-            state: model.client(),
-        }
+        Self { model, state: model.client() }
     }
 
     fn body(&self, body: &[Op], scopes: &mut Scopes) -> Flow {
@@ -102,11 +99,7 @@ impl<'a> World<'a> {
     fn op(&self, op: &Op, scopes: &mut Scopes) -> Flow {
         let model = self.model;
         match *op {
-            Op::New {
-                to,
-                field,
-                ref on_drop,
-            } => {
+            Op::New { to, field, ref on_drop } => {
                 let field = field.map_or(Id::Nil, |s| model.retain(self.get(s)));
                 self.assign(to, self.object(on_drop.clone(), field))?;
             }
@@ -132,20 +125,17 @@ impl<'a> World<'a> {
                 scopes[lender].borrowed.push(object);
                 Ok(())
             })?,
-            Op::Return {
-                up,
-                from,
-                ref between,
-                fate,
-            } => self.lend(up, scopes, |scopes, lender| {
-                let object = self.take(from);
-                if object == Id::Nil {
-                    return Ok(());
-                }
-                self.give(object, scopes, lender, Model::autorelease_return);
-                self.body(between, scopes)?;
-                self.receive(object, fate, &mut scopes[lender])
-            })?,
+            Op::Return { up, from, ref between, fate } => {
+                self.lend(up, scopes, |scopes, lender| {
+                    let object = self.take(from);
+                    if object == Id::Nil {
+                        return Ok(());
+                    }
+                    self.give(object, scopes, lender, Model::autorelease_return);
+                    self.body(between, scopes)?;
+                    self.receive(object, fate, &mut scopes[lender])
+                })?
+            }
             Op::Weaken { to, from, .. } => _ = model.store_weak(to, self.get(from)),
             Op::CopyWeak { to, from } => model.copy_weak(to, from),
             Op::Load { to, from } => self.assign(to, self.load(from))?,
@@ -156,10 +146,7 @@ impl<'a> World<'a> {
                 // The call of `next` that ends the iteration has a pool too.
                 self.pool(&[], scopes)?;
             }
-            Op::RunLoop {
-                ref passes,
-                ref observers,
-            } => self.run_loop(passes, observers)?,
+            Op::RunLoop { ref passes, ref observers } => self.run_loop(passes, observers)?,
             Op::ForeignLoop(ref turns) => {
                 model.run_loop_entry();
                 scopes.push(Scope::default());
@@ -180,11 +167,7 @@ impl<'a> World<'a> {
     /// Runs a release or a pop to its end, whether or not `flow` is a panic. The first panic of a
     /// drop then goes on, unless the thread is unwinding already.
     fn releasing(&self, flow: Flow, release: impl FnOnce()) -> Flow {
-        let State {
-            unwinding,
-            first_panic,
-            ..
-        } = self.state;
+        let State { unwinding, first_panic, .. } = self.state;
         let outer = (unwinding.get(), first_panic.take());
         unwinding.set(outer.0 || flow.is_err());
         release();
@@ -238,10 +221,7 @@ impl<'a> World<'a> {
         scopes: &mut Scopes,
         body: impl FnOnce(&mut Scopes) -> Flow,
     ) -> Flow {
-        scopes.push(Scope {
-            named,
-            ..Scope::default()
-        });
+        scopes.push(Scope { named, ..Scope::default() });
         let flow = body(scopes);
         let scope = scopes.pop().unwrap();
         if flow.is_ok() {
@@ -275,28 +255,24 @@ impl<'a> World<'a> {
             false => flow,
         };
         let notify = |activity| {
-            in_order
-                .iter()
-                .try_for_each(|&each| match (each, activity) {
-                    ((_, Some(observer)), _) if observer.activity == activity => {
-                        self.body(&observer.body, &mut Vec::new())
-                    }
-                    ((PUSH_ORDER, None), Activity::Entry) => {
-                        self.model.run_loop_entry();
-                        has_pool.set(true);
-                        Ok(())
-                    }
-                    ((POP_ORDER, None), Activity::BeforeWaiting) => self.before_waiting(),
-                    ((POP_ORDER, None), Activity::Exit) => exit(Ok(())),
-                    _ => Ok(()),
-                })
+            in_order.iter().try_for_each(|&each| match (each, activity) {
+                ((_, Some(observer)), _) if observer.activity == activity => {
+                    self.body(&observer.body, &mut Vec::new())
+                }
+                ((PUSH_ORDER, None), Activity::Entry) => {
+                    self.model.run_loop_entry();
+                    has_pool.set(true);
+                    Ok(())
+                }
+                ((POP_ORDER, None), Activity::BeforeWaiting) => self.before_waiting(),
+                ((POP_ORDER, None), Activity::Exit) => exit(Ok(())),
+                _ => Ok(()),
+            })
         };
         let run = || {
             notify(Activity::Entry)?;
             for tasks in passes {
-                tasks
-                    .iter()
-                    .try_for_each(|task| self.current(task, &mut Vec::new()))?;
+                tasks.iter().try_for_each(|task| self.current(task, &mut Vec::new()))?;
                 notify(Activity::BeforeWaiting)?;
                 notify(Activity::AfterWaiting)?;
             }
@@ -313,10 +289,7 @@ impl<'a> World<'a> {
     fn before_waiting(&self) -> Flow {
         let before = self.state.events.borrow().len();
         let flow = self.releasing(Ok(()), || self.model.run_loop_before_waiting());
-        self.reach(
-            "a drop before a run loop waits",
-            self.state.events.borrow().len() > before,
-        );
+        self.reach("a drop before a run loop waits", self.state.events.borrow().len() > before);
         flow
     }
 
@@ -331,10 +304,7 @@ impl<'a> World<'a> {
         let before = self.state.events.borrow().len();
         // A panic at thread exit has no caller to reach.
         let _ = self.releasing(Ok(()), || self.model.exit_thread());
-        self.reach(
-            "a drop at thread exit",
-            self.state.events.borrow().len() > before,
-        );
+        self.reach("a drop at thread exit", self.state.events.borrow().len() > before);
         switch_to(parent);
         self.state.unwinding.set(unwinding);
     }
@@ -367,10 +337,7 @@ impl<'a> World<'a> {
     fn load(&self, w: usize) -> Id {
         let loaded = self.model.load_weak_retained(w);
         self.reach("a load of a live object", loaded != Id::Nil);
-        self.reach(
-            "a load of a dying object",
-            loaded != self.model.weak_bits(w),
-        );
+        self.reach("a load of a dying object", loaded != self.model.weak_bits(w));
         self.note(Event::Loaded(number(loaded)));
         loaded
     }

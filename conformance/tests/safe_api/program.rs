@@ -156,13 +156,8 @@ pub fn programs() -> impl Strategy<Value = Program> {
         let orders = &[0, PUSH_ORDER - 1, PUSH_ORDER, POP_ORDER - 1, POP_ORDER];
         use Activity::*;
         let activities = &[Entry, BeforeWaiting, AfterWaiting, Exit];
-        let observer = (select(&orders[..]), select(&activities[..]), body(4)).prop_map(
-            |(order, activity, body)| Observer {
-                order,
-                activity,
-                body,
-            },
-        );
+        let observer = (select(&orders[..]), select(&activities[..]), body(4))
+            .prop_map(|(order, activity, body)| Observer { order, activity, body });
         op = prop_oneof![
             36 => leaf.clone(),
             8 => new(body(6)),
@@ -266,12 +261,7 @@ fn statement(op: &Op) -> String {
         Op::Borrow(up, Source::Retain(s)) => format!("pool^{up}.retain(s{s})"),
         Op::Borrow(up, Source::Out(s)) => format!("Out::new(pool^{up}).set(s{s})"),
         Op::Borrow(up, Source::Load(w)) => format!("w{w}.load_in(pool^{up})"),
-        Op::Return {
-            up,
-            from,
-            between,
-            fate,
-        } => {
+        Op::Return { up, from, between, fate } => {
             let head = format!("pool^{up}.returning(s{from}), then");
             block(head, text(between))
                 + &match fate {
@@ -287,22 +277,11 @@ fn statement(op: &Op) -> String {
         Op::Current(body) => block("Pool::current", text(body)),
         Op::Each(times, body) => block(format!("(0..{times}).for_each_pooled"), text(body)),
         Op::RunLoop { passes, observers } => {
-            let observers = observers.iter().map(
-                |Observer {
-                     order,
-                     activity,
-                     body,
-                 }| {
-                    block(format!("observer {order} at {activity:?}"), text(body))
-                },
-            );
-            let passes = passes
-                .iter()
-                .map(|tasks| block("pass", blocks("task", tasks)));
-            block(
-                "run loop",
-                observers.chain(passes).map(|part| part + "\n").collect(),
-            )
+            let observers = observers.iter().map(|Observer { order, activity, body }| {
+                block(format!("observer {order} at {activity:?}"), text(body))
+            });
+            let passes = passes.iter().map(|tasks| block("pass", blocks("task", tasks)));
+            block("run loop", observers.chain(passes).map(|part| part + "\n").collect())
         }
         Op::ForeignLoop(turns) => block("RunLoopPool", blocks("turn", turns)),
         Op::Thread(body) => block("thread", text(body)),

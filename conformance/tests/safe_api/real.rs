@@ -73,11 +73,7 @@ impl World {
 
     fn op(&self, op: &Op, scopes: Scopes) {
         match *op {
-            Op::New {
-                to,
-                field,
-                ref on_drop,
-            } => {
+            Op::New { to, field, ref on_drop } => {
                 let field = field.and_then(|s| self.copy(s));
                 self.assign(to, Some(self.object(on_drop.clone(), field)));
             }
@@ -87,22 +83,14 @@ impl World {
             Op::Measure => {
                 let now = pool_statistics();
                 let slots = now.slots_in_use + usize::from(now.placeholder);
-                self.note(Event::Measured {
-                    slots,
-                    pending: now.pending_return,
-                });
+                self.note(Event::Measured { slots, pending: now.pending_return });
             }
             Op::Autorelease(s) => self.take(s).into_iter().for_each(Strong::autorelease),
             Op::Burst(objects, ref on_drop) => {
                 (0..objects).for_each(|_| Strong::autorelease(self.object(on_drop.clone(), None)));
             }
             Op::Borrow(up, source) => self.lend(up, scopes, &|pool| self.borrow(pool, source)),
-            Op::Return {
-                up,
-                from,
-                ref between,
-                fate,
-            } => self.lend(up, scopes, &|pool| {
+            Op::Return { up, from, ref between, fate } => self.lend(up, scopes, &|pool| {
                 let returned = pool.returning(self.take(from)?);
                 self.body(between, scopes);
                 match fate {
@@ -136,10 +124,7 @@ impl World {
             Op::Each(times, ref body) => {
                 (0..times).for_each_pooled(|pool, _| self.body_in(pool, body, scopes));
             }
-            Op::RunLoop {
-                ref passes,
-                ref observers,
-            } => {
+            Op::RunLoop { ref passes, ref observers } => {
                 let run_loop = RunLoop::new();
                 for observer in observers.iter().cloned() {
                     let world = self.clone();
@@ -235,12 +220,7 @@ impl World {
 
     fn object(&self, on_drop: Body, _field: Option<Strong<Object>>) -> Strong<Object> {
         let (number, world) = (self.0.objects.fetch_add(1, Relaxed), self.clone());
-        Strong::new(Object {
-            number,
-            on_drop,
-            world,
-            _field,
-        })
+        Strong::new(Object { number, on_drop, world, _field })
     }
 
     fn strong(&self, s: usize) -> MutexGuard<'_, Option<Strong<Object>>> {
@@ -266,10 +246,7 @@ impl World {
     }
 
     fn count(&self, object: &Strong<Object>) {
-        self.note(Event::Counted {
-            object: object.number,
-            count: Strong::count(object),
-        });
+        self.note(Event::Counted { object: object.number, count: Strong::count(object) });
     }
 
     fn note(&self, event: Event) {

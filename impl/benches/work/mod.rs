@@ -48,11 +48,7 @@ pub const ROWS: &[Row] = &[
     row!("weak-variables-4000", weak_lives(1, 4000), Std),
     row!("weak-targets-50000", weak_lives(50_000, 1), Std),
     row!("parallel-weak-load", on_two(weak_load), Std),
-    row!(
-        "parallel-weak-variables",
-        on_two(|path, timer| weak_lives(path, timer, 1, 2)),
-        Std
-    ),
+    row!("parallel-weak-variables", on_two(|path, timer| weak_lives(path, timer, 1, 2)), Std),
     row!("pass-objects", pass_objects(), Std),
 ];
 
@@ -88,9 +84,7 @@ fn steps(timer: Timer, units: usize, objects: usize, mut step: impl FnMut()) {
 fn with_objects<P: Counts>(path: &P, count: usize, body: impl FnOnce(&[P::Object])) {
     let objects = Vec::from_iter((0..count).map(|_| path.create()));
     body(&objects);
-    deallocating(count, || {
-        objects.into_iter().for_each(|object| path.release(object))
-    });
+    deallocating(count, || objects.into_iter().for_each(|object| path.release(object)));
 }
 
 /// Inside an outer pool that is in use, as a program's inner pools are.
@@ -102,9 +96,7 @@ fn in_used_pool<P: Pools>(path: &P, body: impl FnOnce(&P::Pool)) {
 }
 
 fn pool_empty(path: &impl Pools, timer: Timer) {
-    in_used_pool(path, |_| {
-        steps(timer, 1, 0, || path.pool(|pool| _ = black_box(pool)))
-    });
+    in_used_pool(path, |_| steps(timer, 1, 0, || path.pool(|pool| _ = black_box(pool))));
 }
 
 fn retain_release(path: &impl Counts, timer: Timer) {
@@ -118,9 +110,7 @@ fn pool_live<P: Pools>(path: &P, timer: Timer, distinct: usize, repeats: usize) 
     with_objects(path, distinct, |objects| {
         let entries = Vec::from_iter(objects.iter().cycle().take(distinct * repeats));
         let fill = |pool: &P::Pool| {
-            entries
-                .iter()
-                .for_each(|object| path.retain_autorelease(pool, object))
+            entries.iter().for_each(|object| path.retain_autorelease(pool, object))
         };
         in_used_pool(path, |_| steps(timer, entries.len(), 0, || path.pool(fill)));
     });
@@ -134,9 +124,7 @@ fn pool_create<P: Pools>(path: &P, timer: Timer, size: usize) {
 
 fn return_claim(path: &impl Pools, timer: Timer) {
     in_used_pool(path, |pool| {
-        steps(timer, 1, 1, || {
-            path.release(black_box(path.return_and_claim(pool, path.create())))
-        });
+        steps(timer, 1, 1, || path.release(black_box(path.return_and_claim(pool, path.create()))));
     });
 }
 
@@ -172,9 +160,7 @@ fn weak_lives<P: Counts>(path: &P, timer: Timer, targets: usize, each: usize) {
     steps(timer, targets * each, targets, || {
         for variables in variables.chunks_mut(each) {
             let object = path.create();
-            variables
-                .iter_mut()
-                .for_each(|variable| path.init(variable, &object));
+            variables.iter_mut().for_each(|variable| path.init(variable, &object));
             objects.push(object);
         }
         while let Some(object) = objects.pop() {

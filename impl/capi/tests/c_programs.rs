@@ -7,11 +7,8 @@ use std::process::{Command, ExitStatus};
 use std::sync::LazyLock;
 
 const SIGABRT: i32 = 6;
-const OPTIONS: [&str; 3] = [
-    "OBJC_DEBUG_POOL_ALLOCATION",
-    "OBJC_DEBUG_MISSING_POOLS",
-    "OBJC_PRINT_POOL_HIGHWATER",
-];
+const OPTIONS: [&str; 3] =
+    ["OBJC_DEBUG_POOL_ALLOCATION", "OBJC_DEBUG_MISSING_POOLS", "OBJC_PRINT_POOL_HIGHWATER"];
 
 static CLIENT: LazyLock<Program> = LazyLock::new(|| Program::c("client"));
 static CASES: LazyLock<Program> = LazyLock::new(|| Program::c("cases"));
@@ -19,11 +16,8 @@ static STRESS: LazyLock<Program> = LazyLock::new(|| Program::c("stress"));
 
 /// Cargo's linker or runner for this target, which a cross build sets.
 fn target_tool(kind: &str) -> Option<Command> {
-    let setting = env::var(format!(
-        "CARGO_TARGET_{}_UNKNOWN_LINUX_GNU_{kind}",
-        ARCH.to_uppercase()
-    ))
-    .ok()?;
+    let setting =
+        env::var(format!("CARGO_TARGET_{}_UNKNOWN_LINUX_GNU_{kind}", ARCH.to_uppercase())).ok()?;
     let mut words = setting.split_whitespace();
     let mut command = Command::new(words.next()?);
     command.args(words);
@@ -82,26 +76,13 @@ impl Program {
         for option in OPTIONS {
             runner.env_remove(option);
         }
-        Outcome::of(
-            runner
-                .arg(&self.0)
-                .args(arguments)
-                .envs(options.iter().copied()),
-        )
+        Outcome::of(runner.arg(&self.0).args(arguments).envs(options.iter().copied()))
     }
 
     fn memcheck(&self, arguments: &[&str]) -> Outcome {
         let mut valgrind = Command::new("valgrind");
-        valgrind.args([
-            "--quiet",
-            "--error-exitcode=9",
-            "--leak-check=full",
-            "--fair-sched=yes",
-        ]);
-        valgrind.args([
-            "--show-leak-kinds=definite",
-            "--errors-for-leak-kinds=definite",
-        ]);
+        valgrind.args(["--quiet", "--error-exitcode=9", "--leak-check=full", "--fair-sched=yes"]);
+        valgrind.args(["--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"]);
         self.run_under(valgrind, arguments, &[])
     }
 }
@@ -114,16 +95,10 @@ struct Outcome {
 
 impl Outcome {
     fn of(command: &mut Command) -> Self {
-        let output = command
-            .output()
-            .unwrap_or_else(|cause| panic!("{command:?}: {cause}"));
+        let output = command.output().unwrap_or_else(|cause| panic!("{command:?}: {cause}"));
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
-        Self {
-            status: output.status,
-            stdout,
-            stderr,
-        }
+        Self { status: output.status, stdout, stderr }
     }
 
     #[track_caller]
@@ -155,9 +130,7 @@ fn the_client_runs_on_the_shared_library() {
 
 #[test]
 fn the_client_runs_on_the_static_library() {
-    Program::build(cc(), "client.c", "static", "a")
-        .run(&[], &[])
-        .assert_ok();
+    Program::build(cc(), "client.c", "static", "a").run(&[], &[]).assert_ok();
 }
 
 #[test]
@@ -165,9 +138,7 @@ fn the_debug_options_change_no_behaviour_inside_pools() {
     for option in [OPTIONS[0], OPTIONS[2]] {
         CLIENT.run(&[], &[(option, "YES")]).assert_ok();
     }
-    STRESS
-        .run(&["2"], &OPTIONS.map(|option| (option, "YES")))
-        .assert_ok();
+    STRESS.run(&["2"], &OPTIONS.map(|option| (option, "YES"))).assert_ok();
 }
 
 #[test]
@@ -219,9 +190,7 @@ mod process {
         let mut compiler = cc();
         compiler.args(["-shared", "-fPIC", "-Wl,-Bsymbolic"]);
         let Program(plugin) = Program::build(compiler, "plugin.c", "plugin", "a");
-        SHARED
-            .run(&["unload", plugin.to_str().unwrap()], &[])
-            .assert_ok();
+        SHARED.run(&["unload", plugin.to_str().unwrap()], &[]).assert_ok();
     }
 }
 
@@ -233,10 +202,7 @@ fn each_bad_pop_aborts_with_its_cause() {
         ("thread", "the pool belongs to another thread"),
         ("twice", "the pool was popped already\n"),
         ("gone", "the pool was popped already, and its page is gone"),
-        (
-            "reused",
-            "the pool was popped already, and its slot has been reused",
-        ),
+        ("reused", "the pool was popped already, and its slot has been reused"),
         ("draining", "the pool, or one inside it, is being drained"),
         ("run-loop", "no run loop is running"),
     ] {
@@ -250,17 +216,13 @@ fn each_bad_pop_aborts_with_its_cause() {
 fn a_damaged_header_is_reported() {
     // Word 4 is the high-water mark, which leads nowhere.
     for word in ["0", "1", "2", "3", "5", "6"] {
-        CASES
-            .run(&["damage", word], &[])
-            .assert_aborted("is damaged");
+        CASES.run(&["damage", word], &[]).assert_aborted("is damaged");
     }
 }
 
 #[test]
 fn a_weak_variable_that_was_assigned_directly_is_reported() {
-    CASES
-        .run(&["stray-weak"], &[])
-        .assert_aborted("no weak store put there");
+    CASES.run(&["stray-weak"], &[]).assert_aborted("no weak store put there");
 }
 
 #[test]
@@ -268,10 +230,7 @@ fn debug_pool_allocation_gives_each_pool_a_page_that_its_pop_frees() {
     for (value, pages) in [("NO", [2, 1, 1]), ("YES", [4, 2, 0])] {
         let outcome = CASES.run(&["nested-pools"], &[(OPTIONS[0], value)]);
         let dumps = outcome.stderr.split("AUTORELEASE POOLS").skip(1);
-        assert_eq!(
-            Vec::from_iter(dumps.map(|dump| dump.matches("PAGE").count())),
-            pages
-        );
+        assert_eq!(Vec::from_iter(dumps.map(|dump| dump.matches("PAGE").count())), pages);
         assert_eq!(outcome.deallocs(), 1);
     }
 }
@@ -286,25 +245,16 @@ fn debug_missing_pools_logs_and_leaks_or_aborts() {
             (logged, 4 - logged)
         );
     }
-    CASES
-        .run(&["no-pool"], &[(OPTIONS[1], "fatal")])
-        .assert_aborted(message);
+    CASES.run(&["no-pool"], &[(OPTIONS[1], "fatal")]).assert_aborted(message);
 }
 
 #[test]
 fn print_pool_highwater_logs_each_peak_more_than_256_above_the_last() {
     assert_eq!(CASES.run(&["peaks"], &[]).stderr, "");
     for page_per_pool in ["NO", "YES"] {
-        let log = CASES
-            .run(
-                &["peaks"],
-                &[(OPTIONS[2], "YES"), (OPTIONS[0], page_per_pool)],
-            )
-            .stderr;
-        let peaks: Vec<usize> = log
-            .split_whitespace()
-            .filter_map(|word| word.parse().ok())
-            .collect();
+        let log = CASES.run(&["peaks"], &[(OPTIONS[2], "YES"), (OPTIONS[0], page_per_pool)]).stderr;
+        let peaks: Vec<usize> =
+            log.split_whitespace().filter_map(|word| word.parse().ok()).collect();
         assert_eq!(peaks, [257, 514, 2000, 2257]);
     }
 }
@@ -324,10 +274,7 @@ fn valgrind_finds_nothing_in_the_client_the_stress_run_or_a_stale_token() {
 fn valgrind_sees_use_after_free() {
     for what in ["object", "page"] {
         let report = CASES.memcheck(&["use-after-free", what]).stderr;
-        assert!(
-            report.contains("Invalid read") && report.contains("free'd"),
-            "{report}"
-        );
+        assert!(report.contains("Invalid read") && report.contains("free'd"), "{report}");
     }
 }
 
@@ -354,8 +301,6 @@ fn compiled_objective_c_runs() {
             "-fno-objc-exceptions",
             "-fno-exceptions",
         ]);
-        Program::build(clang, "arc.m", level, "so")
-            .run(&[], &[])
-            .assert_ok();
+        Program::build(clang, "arc.m", level, "so").run(&[], &[]).assert_ok();
     }
 }

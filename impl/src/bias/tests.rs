@@ -45,10 +45,7 @@ fn a_slow_taking_back_is_repaid_sixteenfold_up_to_a_limit() {
 #[test]
 fn a_pop_releases_a_run_of_equal_entries_in_one_visit() {
     crate::tests::alone(|| {
-        let (object, left) = (
-            crate::Strong::new(()),
-            &Thread::current().bias.visits_to_request,
-        );
+        let (object, left) = (crate::Strong::new(()), &Thread::current().bias.visits_to_request);
         let before = crate::autoreleasepool(|pool| {
             (0..10).for_each(|_| _ = pool.retain(&object));
             left.get()

@@ -132,11 +132,7 @@ impl<C: Class> Cache<C> {
         Thread::current().start();
         self.give_back();
         self.returning.set(false);
-        let Stock {
-            list,
-            listed,
-            fresh,
-        } = slabs::<C>().take::<C>(self.shunned.take());
+        let Stock { list, listed, fresh } = slabs::<C>().take::<C>(self.shunned.take());
         self.list.set(list);
         self.room.set(C::CACHED - listed);
         self.fresh.set(fresh);
@@ -164,11 +160,7 @@ impl<C: Class> Cache<C> {
     /// could recycle neighbouring blocks for ever, and neither would get the stripe.
     pub(crate) fn shun(&self, contested: usize) {
         let list = self.list.get().cast::<u8>();
-        let next = if list.is_null() {
-            self.fresh.get()
-        } else {
-            list
-        };
+        let next = if list.is_null() { self.fresh.get() } else { list };
         if !next.is_null() && stripe(next.cast()) == contested {
             self.start_returning();
             self.shunned.set(1 << contested);
@@ -195,10 +187,7 @@ impl<C: Class> Cache<C> {
     }
 
     fn give_back(&self) {
-        let (list, fresh) = (
-            self.list.replace(null_mut()),
-            self.fresh.replace(null_mut()),
-        );
+        let (list, fresh) = (self.list.replace(null_mut()), self.fresh.replace(null_mut()));
         self.room.set(0);
         if !list.is_null() || !fresh.addr().is_multiple_of(C::SLAB) {
             let mut slabs = slabs::<C>();
@@ -251,10 +240,7 @@ pub struct MemoryStatistics {
 pub fn memory_statistics() -> MemoryStatistics {
     let cells = slabs::<Cells>().statistics::<Cells>();
     let pages = slabs::<Pages>().statistics::<Pages>();
-    MemoryStatistics {
-        mapped: cells.mapped + pages.mapped,
-        taken: cells.taken + pages.taken,
-    }
+    MemoryStatistics { mapped: cells.mapped + pages.mapped, taken: cells.taken + pages.taken }
 }
 
 /// The bytes of objects, weak entries and pages that are in use, to the block. The free blocks that

@@ -65,22 +65,14 @@ fn slab_of<C: Class>(block: *mut u8) -> *mut Slab {
 
 impl Slabs {
     pub(super) const fn new() -> Self {
-        Self {
-            partial: Vec::new(),
-            spare: Vec::new(),
-            mapped: 0,
-            unmapped: 0,
-            regretted: 0,
-        }
+        Self { partial: Vec::new(), spare: Vec::new(), mapped: 0, unmapped: 0, regretted: 0 }
     }
 
     /// Takes every free block of one slab, so that threads seldom share a slab. `shunned` has a
     /// bit for each stripe to avoid.
     pub(super) fn take<C: Class>(&mut self, shunned: usize) -> Stock {
         let pick = |slabs: &[*mut Slab]| {
-            slabs
-                .iter()
-                .rposition(|slab| shunned & 1 << stripe(slab.cast()) == 0)
+            slabs.iter().rposition(|slab| shunned & 1 << stripe(slab.cast()) == 0)
         };
         let (slab, list, listed, fresh) = if let Some(index) = pick(&self.partial) {
             let slab = self.remove_partial(index);
@@ -88,28 +80,12 @@ impl Slabs {
             unsafe { (slab, (*slab).list, (*slab).listed, (*slab).fresh as usize) }
         } else {
             let spare = pick(&self.spare).map(|index| self.spare.swap_remove(index));
-            (
-                spare.unwrap_or_else(|| self.map::<C>()),
-                null_mut(),
-                0,
-                capacity::<C>(),
-            )
+            (spare.unwrap_or_else(|| self.map::<C>()), null_mut(), 0, capacity::<C>())
         };
         // SAFETY: I6.
-        unsafe {
-            slab.write(Slab {
-                list: null_mut(),
-                index: 0,
-                listed: 0,
-                fresh: 0,
-            })
-        };
+        unsafe { slab.write(Slab { list: null_mut(), index: 0, listed: 0, fresh: 0 }) };
         let fresh = slab.cast::<u8>().wrapping_add(C::SLAB - fresh * C::BLOCK);
-        Stock {
-            list,
-            listed: listed as usize,
-            fresh,
-        }
+        Stock { list, listed: listed as usize, fresh }
     }
 
     /// Returns each block of a list to its slab.
@@ -184,11 +160,7 @@ impl Slabs {
         self.unmapped -= again;
         self.regretted += again;
         self.mapped += slabs;
-        self.spare.extend(
-            (1..slabs)
-                .rev()
-                .map(|index| start.wrapping_add(index * C::SLAB).cast()),
-        );
+        self.spare.extend((1..slabs).rev().map(|index| start.wrapping_add(index * C::SLAB).cast()));
         start.cast()
     }
 
@@ -211,11 +183,7 @@ impl Slabs {
 
     pub(super) fn statistics<C: Class>(&self) -> MemoryStatistics {
         // SAFETY: I6.
-        let free: usize = self
-            .partial
-            .iter()
-            .map(|&slab| unsafe { (*slab).free() })
-            .sum();
+        let free: usize = self.partial.iter().map(|&slab| unsafe { (*slab).free() }).sum();
         MemoryStatistics {
             mapped: self.mapped * C::SLAB,
             taken: ((self.mapped - self.spare.len()) * capacity::<C>() - free) * C::BLOCK,

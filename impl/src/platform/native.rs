@@ -93,10 +93,7 @@ pub(crate) fn wait_until(word: &AtomicUsize, done: impl Fn(usize) -> bool) {
 /// The C library's sleep is a cancellation point, which would unwind the thread with locks held.
 #[cfg(target_os = "linux")]
 fn nap() {
-    let time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 50_000,
-    };
+    let time = libc::timespec { tv_sec: 0, tv_nsec: 50_000 };
     // SAFETY: I8.
     unsafe { libc::syscall(libc::SYS_nanosleep, &raw const time, 0usize) };
 }
@@ -167,11 +164,7 @@ fn watch_forks() {
     if !WATCHING.swap(true, Relaxed) {
         // SAFETY: I8.
         unsafe {
-            libc::pthread_atfork(
-                Some(fork::before),
-                Some(fork::in_parent),
-                Some(fork::in_child),
-            )
+            libc::pthread_atfork(Some(fork::before), Some(fork::in_parent), Some(fork::in_child))
         };
     }
 }

@@ -40,10 +40,7 @@ pub struct AtomicPtr<T> {
 impl<T> AtomicPtr<T> {
     /// As in `std`.
     pub fn new(pointer: *mut T) -> Self {
-        Self {
-            pointer: pointer.into(),
-            loads: AtomicUsize::new(0),
-        }
+        Self { pointer: pointer.into(), loads: AtomicUsize::new(0) }
     }
 
     /// As in `std`.
@@ -145,10 +142,7 @@ pub(crate) use apart as rarely;
 /// Blocks where the real machine polls, since each poll would multiply the schedules. The caller
 /// has just seen the word's newest value.
 pub(crate) fn wait_for_unlock(word: &AtomicUsize) {
-    MACHINE
-        .waiters
-        .borrow_mut()
-        .push((word, loom::thread::current()));
+    MACHINE.waiters.borrow_mut().push((word, loom::thread::current()));
     loom::thread::park();
 }
 

@@ -57,12 +57,7 @@ mod on_a_real_kernel {
     /// Has the system refuse this thread, and those that it starts, one command of `membarrier`.
     fn refuse(command: c_int) {
         use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET};
-        let step = |code, k, jf| libc::sock_filter {
-            code: code as u16,
-            jt: 0,
-            jf,
-            k,
-        };
+        let step = |code, k, jf| libc::sock_filter { code: code as u16, jt: 0, jf, k };
         let first_argument = std::mem::offset_of!(libc::seccomp_data, args);
         let mut steps = [
             step(BPF_LD | BPF_ABS, 0, 0),
@@ -72,10 +67,7 @@ mod on_a_real_kernel {
             step(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0),
             step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
         ];
-        let program = libc::sock_fprog {
-            len: steps.len() as u16,
-            filter: steps.as_mut_ptr(),
-        };
+        let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
         let mode = libc::SECCOMP_MODE_FILTER;
         unsafe {
             assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
@@ -121,10 +113,7 @@ mod on_a_real_kernel {
         let _turn = turn();
         let advised = || {
             let details = std::fs::read_to_string("/proc/self/smaps").unwrap();
-            details
-                .split_whitespace()
-                .filter(|&flag| flag == "hg")
-                .count()
+            details.split_whitespace().filter(|&flag| flag == "hg").count()
         };
         let offered = std::fs::exists("/sys/kernel/mm/transparent_hugepage").unwrap();
         assert!(finishes_in_child(|| {

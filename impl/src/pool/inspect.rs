@@ -72,11 +72,7 @@ impl fmt::Display for Pools {
             for slot in (0..used).map(|index| page.first_slot().wrapping_add(index)) {
                 // SAFETY: I4. The slot is in use.
                 let contents = unsafe { slot.read() };
-                let kind = if Marker(contents).is_boundary() {
-                    "POOL"
-                } else {
-                    "  object"
-                };
+                let kind = if Marker(contents).is_boundary() { "POOL" } else { "  object" };
                 writeln!(out, "[{slot:p}]   {kind} {contents:#x}")?;
             }
         }

@@ -66,8 +66,7 @@ impl Pools {
         if self.stamp.get() == Marker::NONE {
             self.stamp.set(Marker::for_new_thread());
         }
-        self.hand_off
-            .set(if Options::get().any() { 0 } else { FAST });
+        self.hand_off.set(if Options::get().any() { 0 } else { FAST });
     }
 
     /// The cursor, if a slot can be filled with nothing else to do.
@@ -209,11 +208,7 @@ impl Pools {
     /// The next free slot of any of this thread's pages.
     #[inline(always)]
     fn end_of(&self, page: Page) -> *mut Slot {
-        if self.hot() == Some(page) {
-            self.cursor.get()
-        } else {
-            page.next()
-        }
+        if self.hot() == Some(page) { self.cursor.get() } else { page.next() }
     }
 
     fn used_in(&self, page: Page) -> usize {
@@ -239,9 +234,7 @@ impl Pools {
             parent.set_next(self.cursor.get());
             self.cold_slots.set(self.slots_in_use());
         }
-        let page = parent
-            .and_then(Page::child)
-            .unwrap_or_else(|| Page::new(parent));
+        let page = parent.and_then(Page::child).unwrap_or_else(|| Page::new(parent));
         page.set_high_water(parent.map_or(self.high_water.get(), Page::high_water));
         self.move_to(page.first_slot(), page.depth());
         let placeholder = self.placeholder.replace(Marker::NONE);
@@ -260,8 +253,7 @@ impl Pools {
         };
         parent.set_high_water(hot.high_water());
         self.move_to(parent.next(), parent.depth());
-        self.cold_slots
-            .set(self.cold_slots.get() - self.used_in(parent));
+        self.cold_slots.set(self.cold_slots.get() - self.used_in(parent));
     }
 
     fn move_to(&self, cursor: *mut Slot, depth: usize) {

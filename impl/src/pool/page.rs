@@ -53,28 +53,15 @@ impl Page {
     pub(super) fn new(parent: Option<Page>) -> Self {
         let depth = parent.map_or(0, |parent| parent.depth() + 1);
         if depth == MAX_PAGES {
-            fatal(format_args!(
-                "a thread's pools cannot take more than {MAX_PAGES} pages"
-            ));
+            fatal(format_args!("a thread's pools cannot take more than {MAX_PAGES} pages"));
         }
         let owner = Thread::current();
         // SAFETY: I6. A block is never null.
         let page = Self(unsafe { NonNull::new_unchecked(owner.pages.allocate().cast()) });
         let next = page.first_slot();
-        page.write(Header {
-            check: 0,
-            next,
-            owner,
-            depth,
-            high_water: 0,
-            parent,
-            child: None,
-        });
+        page.write(Header { check: 0, next, owner, depth, high_water: 0, parent, child: None });
         if let Some(parent) = parent {
-            parent.write(Header {
-                child: Some(page),
-                ..parent.read()
-            });
+            parent.write(Header { child: Some(page), ..parent.read() });
         }
         page
     }
@@ -90,10 +77,7 @@ impl Page {
     /// Frees this page and all below it, which are empty. They must not be used again.
     pub(super) unsafe fn free(self) {
         if let Some(parent) = self.parent() {
-            parent.write(Header {
-                child: None,
-                ..parent.read()
-            });
+            parent.write(Header { child: None, ..parent.read() });
         }
         let mut next = Some(self);
         while let Some(page) = next {
@@ -125,10 +109,7 @@ impl Page {
     #[cold]
     #[inline(never)]
     fn damaged(self) -> ! {
-        fatal(format_args!(
-            "the header of the pool page at {:#x} is damaged",
-            self.address()
-        ))
+        fatal(format_args!("the header of the pool page at {:#x} is damaged", self.address()))
     }
 
     fn write(self, header: Header) {
@@ -169,10 +150,7 @@ impl Page {
     }
 
     pub(super) fn set_next(self, next: *mut Slot) {
-        self.write(Header {
-            next,
-            ..self.read()
-        });
+        self.write(Header { next, ..self.read() });
     }
 
     pub(super) fn high_water(self) -> usize {
@@ -180,10 +158,7 @@ impl Page {
     }
 
     pub(super) fn set_high_water(self, high_water: usize) {
-        self.write(Header {
-            high_water,
-            ..self.read()
-        });
+        self.write(Header { high_water, ..self.read() });
     }
 
     /// This page and those above it, newest first.

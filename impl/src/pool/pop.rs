@@ -106,9 +106,8 @@ impl Pools {
         };
         let newest = hot.child().unwrap_or(hot);
         let steps = newest.depth().checked_sub(marker.depth());
-        let page = steps
-            .and_then(|steps| newest.and_parents().nth(steps))
-            .ok_or(BadPop::PageGone)?;
+        let page =
+            steps.and_then(|steps| newest.and_parents().nth(steps)).ok_or(BadPop::PageGone)?;
         let boundary = page.slot_at(marker.offset());
         if boundary >= self.end_of(page) {
             return Err(BadPop::AlreadyPopped);

@@ -40,10 +40,7 @@ impl RunLoopPool {
     pub fn enter() -> Self {
         let name = nesting::new_loop_name();
         nesting::enter_loop(name);
-        Self {
-            name,
-            thread: PhantomData,
-        }
+        Self { name, thread: PhantomData }
     }
 
     /// The loop is about to wait: pops its pool, ending any loops inside it, and pushes another.

@@ -100,10 +100,7 @@ impl<'pool, T> Returned<'pool, T> {
     /// Its reference has just been returned or set aside, and backs nothing else.
     #[inline(always)]
     pub(super) unsafe fn new(object: Autoreleased<'pool, T>) -> Self {
-        Self {
-            object,
-            thread: PhantomData,
-        }
+        Self { object, thread: PhantomData }
     }
 
     /// `objc_retainAutoreleasedReturnValue`: takes the reference if it has not yet entered the
@@ -158,10 +155,7 @@ pub struct Out<'pool, T> {
 impl<'pool, T: 'static> Out<'pool, T> {
     /// An empty parameter whose values go to this pool.
     pub fn new(pool: &'pool Pool) -> Self {
-        Self {
-            pool,
-            written: None,
-        }
+        Self { pool, written: None }
     }
 
     /// Autoreleases the object and writes it. An earlier one stays in the pool.

@@ -83,10 +83,7 @@ pub(crate) fn find_loop(name: u64) -> Option<(Level, bool)> {
         let loops = loops.borrow();
         let mut innermost_first = loops.iter().rev().enumerate();
         let (loops_inside, found) = innermost_first.find(|(_, open)| open.name == name)?;
-        Some((
-            Level(found.depth),
-            counters().depth.get() > found.depth + loops_inside,
-        ))
+        Some((Level(found.depth), counters().depth.get() > found.depth + loops_inside))
     })
 }
 

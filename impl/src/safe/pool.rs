@@ -111,10 +111,7 @@ impl Pool {
         }
 
         let level = Level::enter();
-        let pool = Self {
-            level,
-            waiting: ManuallyDrop::new(Cell::new(None)),
-        };
+        let pool = Self { level, waiting: ManuallyDrop::new(Cell::new(None)) };
         let unwinding = Unwinding(&pool, token);
         let result = body(&pool);
         // Not the guard's `drop`, so that this path is inlined and the other is not.

@@ -80,10 +80,7 @@ impl<T> Strong<T> {
     /// The object's address, with no claim on its life.
     #[inline]
     pub fn unretained(this: &Self) -> Unretained<T> {
-        Unretained {
-            object: this.object,
-            value: PhantomData,
-        }
+        Unretained { object: this.object, value: PhantomData }
     }
 
     /// Gives the reference to the thread's innermost pool, or with no pool keeps it until the

@@ -136,11 +136,7 @@ impl Table {
             match link.get() {
                 Entry::None => return,
                 Entry::Inline(inline) => {
-                    (*inline)
-                        .iter()
-                        .copied()
-                        .take_while(|v| !v.is_null())
-                        .for_each(visit);
+                    (*inline).iter().copied().take_while(|v| !v.is_null()).for_each(visit);
                     free_cell(inline);
                 }
                 Entry::Spilled(set) => Box::from_raw(set).into_iter().for_each(visit),

@@ -69,11 +69,7 @@ unsafe fn with_target<R>(
         let held = hold(id, &visit);
         if variable.load(Relaxed) == id {
             // SAFETY: I5.
-            return Ok(work(
-                unsafe { Object::from_id_unchecked(id) },
-                held.table,
-                &visit,
-            ));
+            return Ok(work(unsafe { Object::from_id_unchecked(id) }, held.table, &visit));
         }
     }
 }
@@ -137,11 +133,7 @@ unsafe fn try_replace(variable: &Variable, old: Id, new: Id) -> bool {
             return with_table(
                 new,
                 #[inline(always)]
-                move |table, _| {
-                    exchange()
-                        .then(|| table.add(target.weak(), variable))
-                        .is_some()
-                },
+                move |table, _| exchange().then(|| table.add(target.weak(), variable)).is_some(),
             );
         }
         if target.is_some() && stripe(old) != stripe(new) {
@@ -193,11 +185,7 @@ unsafe fn replace_held(
 #[inline(always)]
 pub(crate) unsafe fn load_retained(variable: &Variable) -> Id {
     let retain = |object: Object, visit: &Visit| {
-        if object.try_retain(visit) {
-            object.id()
-        } else {
-            null_mut()
-        }
+        if object.try_retain(visit) { object.id() } else { null_mut() }
     };
     let id = variable.load(Acquire);
     if !is_object(id) {
@@ -226,11 +214,8 @@ pub(crate) unsafe fn destroy(variable: &Variable) {
 #[inline]
 pub(crate) unsafe fn copy(destination: &Variable, source: &Variable) {
     // SAFETY: I1, and the variable and the entry change together with the table held (I5).
-    let copied = unsafe {
-        with_target(source, |object, table, _| {
-            copy_held(destination, object, table)
-        })
-    };
+    let copied =
+        unsafe { with_target(source, |object, table, _| copy_held(destination, object, table)) };
     copied.unwrap_or_else(|id| destination.store(id, Release));
 }
 
@@ -269,9 +254,7 @@ pub(crate) unsafe fn zero_variables(object: Object) {
         object.id(),
         #[inline(always)]
         move |table, _| unsafe {
-            table.drain(object.weak(), |variable| {
-                (*variable).store(null_mut(), Release)
-            });
+            table.drain(object.weak(), |variable| (*variable).store(null_mut(), Release));
         },
     );
 }

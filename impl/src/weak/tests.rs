@@ -1,7 +1,4 @@
-#![expect(
-    clippy::undocumented_unsafe_blocks,
-    reason = "each test is balanced ARC code"
-)]
+#![expect(clippy::undocumented_unsafe_blocks, reason = "each test is balanced ARC code")]
 
 use super::*;
 use crate::raw;
@@ -15,9 +12,7 @@ fn with_two_stripes(body: impl FnOnce([Variable; 2]) + Send) {
         objects.sort_by_key(|&id| stripe(id));
         assert!(stripe(objects[0]) < stripe(objects[5999]));
         body([objects[0], objects[5999]].map(Variable::new));
-        objects
-            .into_iter()
-            .for_each(|id| unsafe { raw::release(id) });
+        objects.into_iter().for_each(|id| unsafe { raw::release(id) });
     });
 }
 

@@ -36,18 +36,13 @@ fn a_run_of_equal_entries_releases_once_for_each() {
 fn a_traced_object_sees_each_release_of_a_run_and_no_internal_one() {
     extern "C" fn record(object: Id, counts: *mut c_void) {
         unsafe {
-            (*counts.cast::<RefCell<Vec<usize>>>())
-                .borrow_mut()
-                .push(raw::retain_count(object))
+            (*counts.cast::<RefCell<Vec<usize>>>()).borrow_mut().push(raw::retain_count(object))
         }
     }
     on_new_thread(|| unsafe {
         let counts = RefCell::new(Vec::<usize>::new());
-        let object = raw::new_traced(
-            Some(record),
-            Some(record),
-            (&raw const counts).cast_mut().cast(),
-        );
+        let object =
+            raw::new_traced(Some(record), Some(record), (&raw const counts).cast_mut().cast());
         let [mut first, mut second] = [null_mut(); 2];
         let pool = raw::push();
         raw::init_weak(&mut first, raw::autorelease(object));

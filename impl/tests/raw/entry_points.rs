@@ -39,10 +39,7 @@ fn each_strong_entry_point_returns_its_argument_and_has_its_effect() {
 
 #[test]
 fn a_claim_of_another_object_puts_the_return_in_the_pool() {
-    for (claim, count) in [
-        (raw::claim as unsafe fn(Id) -> Id, 2),
-        (raw::unsafe_claim, 1),
-    ] {
+    for (claim, count) in [(raw::claim as unsafe fn(Id) -> Id, 2), (raw::unsafe_claim, 1)] {
         on_new_thread(|| unsafe {
             let (returned, other) = (raw::autorelease_return(plain()), plain());
             assert_eq!(claim(other), other);
@@ -61,10 +58,7 @@ fn a_strong_store_retains_before_it_releases() {
         raw::store_strong(&mut variable, variable);
         assert_eq!(log.take(), []);
         raw::store_strong(&mut variable, second);
-        assert_eq!(
-            (variable, state(second).0, log.take()),
-            (second, 2, vec![1])
-        );
+        assert_eq!((variable, state(second).0, log.take()), (second, 2, vec![1]));
         (0..2).for_each(|_| raw::release(second));
     }
 }
@@ -113,11 +107,7 @@ fn weak_stores_loads_copies_and_moves_handle_each_kind_of_id() {
             assert_eq!(raw::load_weak_retained(&mut moved), new);
             for object in [first, second] {
                 let referrers = raw::weak_entry(object).map(|entry| entry.referrers);
-                let expected = if object == new {
-                    (3, Some(2))
-                } else {
-                    (1, None)
-                };
+                let expected = if object == new { (3, Some(2)) } else { (1, None) };
                 assert_eq!((raw::retain_count(object), referrers), expected);
             }
             raw::release(new);

@@ -1,8 +1,5 @@
 //! The shape of the runtime, seen through `raw`: what the model cannot say about it.
-#![expect(
-    clippy::undocumented_unsafe_blocks,
-    reason = "each test is balanced ARC code"
-)]
+#![expect(clippy::undocumented_unsafe_blocks, reason = "each test is balanced ARC code")]
 
 mod bad_pops;
 mod counts;
@@ -31,10 +28,7 @@ fn with_dealloc(body: impl FnOnce(Id) + 'static) -> Id {
     extern "C" fn run(object: Id, body: *mut c_void) {
         unsafe { Box::from_raw(body.cast::<Body>())(object) }
     }
-    raw::new_object(
-        Some(run),
-        Box::into_raw(Box::new(Box::new(body) as Body)).cast(),
-    )
+    raw::new_object(Some(run), Box::into_raw(Box::new(Box::new(body) as Body)).cast())
 }
 
 fn autorelease_new(count: usize) {
@@ -45,11 +39,7 @@ fn autorelease_new(count: usize) {
 
 /// The slots in use in each of this thread's pages.
 fn page_fill() -> Vec<usize> {
-    raw::pool_statistics()
-        .pages
-        .iter()
-        .map(|page| page.slots_in_use)
-        .collect()
+    raw::pool_statistics().pages.iter().map(|page| page.slots_in_use).collect()
 }
 
 /// The order in which numbered objects are deallocated.

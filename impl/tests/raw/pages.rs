@@ -99,12 +99,9 @@ fn claimed_returns_and_tagged_pointers_take_no_slot() {
 
 #[test]
 fn a_pop_keeps_one_empty_child_from_252_slots_in_use() {
-    for (used, fill) in [
-        (251, vec![251]),
-        (252, vec![252, 0]),
-        (504, vec![504, 0]),
-        (505, vec![505, 0]),
-    ] {
+    for (used, fill) in
+        [(251, vec![251]), (252, vec![252, 0]), (504, vec![504, 0]), (505, vec![505, 0])]
+    {
         on_new_thread(|| unsafe {
             autorelease_new(used);
             let pool = raw::push();
@@ -157,12 +154,7 @@ fn a_million_entries_drain_on_a_small_stack() {
         raw::pop(pool).unwrap();
         assert!(log.take().into_iter().eq((0..=1 << 20).rev()));
     };
-    std::thread::Builder::new()
-        .stack_size(64 << 10)
-        .spawn(body)
-        .unwrap()
-        .join()
-        .unwrap();
+    std::thread::Builder::new().stack_size(64 << 10).spawn(body).unwrap().join().unwrap();
 }
 
 #[test]
@@ -182,10 +174,7 @@ fn the_dump_shows_each_page_boundary_and_object() {
         let [first, second] = [0, 1].map(|page| raw::pool_statistics().pages[page].address);
         assert_eq!(
             lines[0],
-            format!(
-                "AUTORELEASE POOLS for thread {:#x}",
-                libc::pthread_self() as usize
-            )
+            format!("AUTORELEASE POOLS for thread {:#x}", libc::pthread_self() as usize)
         );
         assert_eq!(lines[1], "506 slots in use");
         assert_eq!(lines[2], format!("[{first:#x}] PAGE (full) (cold)"));

@@ -16,10 +16,7 @@ fn four_referrers_are_inline_more_spill_and_all_are_zeroed() {
     for (referrers, spilled) in [(1, false), (4, false), (5, true), (40, true), (5000, true)] {
         let object = plain();
         let variables = variables_on(object, referrers);
-        assert_eq!(
-            unsafe { raw::weak_entry(object) },
-            Some(WeakEntry { referrers, spilled })
-        );
+        assert_eq!(unsafe { raw::weak_entry(object) }, Some(WeakEntry { referrers, spilled }));
         unsafe { raw::release(object) };
         assert_eq!(variables, vec![null_mut(); referrers]);
     }

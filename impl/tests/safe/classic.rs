@@ -44,10 +44,7 @@ fn a_weak_variable_reads_null_while_an_unretained_one_keeps_the_address() {
     let object = Strong::new(8);
     let address = Strong::as_id(&object).addr();
     let (weak, unretained) = (Strong::downgrade(&object), Strong::unretained(&object));
-    assert_eq!(
-        weak.load().as_ref().map(Strong::unretained),
-        Some(unretained)
-    );
+    assert_eq!(weak.load().as_ref().map(Strong::unretained), Some(unretained));
     drop(object);
     assert_eq!(weak.load(), None);
     assert_eq!(unretained.address(), address);

@@ -11,10 +11,7 @@ fn it_drains_before_each_wait_and_on_exit() {
     let log = Log::default();
     let mut pool = RunLoopPool::enter();
     Strong::autorelease(log.object("first"));
-    assert_eq!(
-        (pool.before_waiting(), log.take()),
-        (Ok(()), "first".into())
-    );
+    assert_eq!((pool.before_waiting(), log.take()), (Ok(()), "first".into()));
     Strong::autorelease(log.object("second"));
     assert_eq!((pool.exit(), log.take()), (Ok(()), "second".into()));
     assert_eq!(slots(), 0);

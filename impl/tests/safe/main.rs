@@ -71,11 +71,7 @@ fn explode(name: &'static str) {
 /// The name that `body` panics with.
 fn panic_of<R>(body: impl FnOnce() -> R) -> Option<&'static str> {
     let panic = catch_unwind(AssertUnwindSafe(body)).err()?;
-    Some(
-        *panic
-            .downcast()
-            .unwrap_or_else(|other| resume_unwind(other)),
-    )
+    Some(*panic.downcast().unwrap_or_else(|other| resume_unwind(other)))
 }
 
 fn slots() -> usize {

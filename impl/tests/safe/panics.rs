@@ -91,10 +91,7 @@ fn a_payload_that_panics_when_it_is_discarded_does_not_abort() {
             pool.autorelease(log.bomb("first"));
         })
     });
-    assert_eq!(
-        (panic, log.take().as_str()),
-        (Some("first"), "first payload")
-    );
+    assert_eq!((panic, log.take().as_str()), (Some("first"), "first payload"));
 }
 
 #[test]

@@ -16,10 +16,7 @@ fn a_borrow_made_through_an_outer_pool_outlives_the_inner_one() {
             outer.returning(log.object("second")).unclaimed();
             (outer.autorelease(Strong::new(String::from("kept"))), loaded)
         });
-        assert_eq!(
-            [text.as_str(), loaded.unwrap().as_str()],
-            ["kept", "loaded"]
-        );
+        assert_eq!([text.as_str(), loaded.unwrap().as_str()], ["kept", "loaded"]);
         assert_eq!(log.take(), "");
     });
     assert_eq!(log.take(), "second first");
@@ -129,8 +126,5 @@ fn thread_exit_drops_what_has_no_pool_on_its_own_thread() {
         LATE.set(Some(on_drop(|| Strong::autorelease(from_destructor))));
         theirs.note("end");
     });
-    assert_eq!(
-        log.take(),
-        "end from-thread-local not-send pool-at-exit added-at-exit"
-    );
+    assert_eq!(log.take(), "end from-thread-local not-send pool-at-exit added-at-exit");
 }

@@ -154,9 +154,7 @@ fn a_panicking_task_drains_the_pool_and_leaves_the_rest_queued() {
 fn a_dropped_loop_drops_its_tasks_and_refuses_more() {
     let (log, run_loop) = (Log::default(), RunLoop::new());
     let (handle, from_drop) = (run_loop.handle(), run_loop.handle());
-    let queued = log.object_then("queued", move |log| {
-        log.note(format!("{:?}", from_drop.stop()))
-    });
+    let queued = log.object_then("queued", move |log| log.note(format!("{:?}", from_drop.stop())));
     handle.post(|_, _| drop(queued)).unwrap();
     drop(run_loop);
     assert_eq!(log.take(), "queued Err(Closed)");

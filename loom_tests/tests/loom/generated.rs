@@ -25,16 +25,10 @@ const MOVES: [&[Step]; 14] = [
 
 fn generate(seed: u64) -> Program {
     let mut random = fastrand::Rng::with_seed(seed);
-    let steps = [2, 1].map(|moves| {
-        (0..moves)
-            .flat_map(|_| random.choice(MOVES).unwrap())
-            .copied()
-            .collect()
-    });
+    let steps = [2, 1]
+        .map(|moves| (0..moves).flat_map(|_| random.choice(MOVES).unwrap()).copied().collect());
     Program {
-        hands: random
-            .choice([["a", "b"], ["b", "a"], ["a", "a"], ["ba", ""], ["", "ba"]])
-            .unwrap(),
+        hands: random.choice([["a", "b"], ["b", "a"], ["a", "a"], ["ba", ""], ["", "ba"]]).unwrap(),
         shared: random.choice(["a", "a", ""]).unwrap(),
         own: random.choice(["", "", "a", " a"]).unwrap(),
         crowded: random.u8(..4) == 0,

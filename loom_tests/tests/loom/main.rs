@@ -19,19 +19,10 @@ const PREEMPTIONS: usize = 2;
 fn check_with(program: &Program, bias: Bias, preemptions: Option<usize>) -> usize {
     let allowed = on_model::outcomes(program);
     let seen = on_runtime::outcomes(program, bias, preemptions);
-    let (wrong, missed) = (
-        seen.difference(&allowed).next(),
-        allowed.difference(&seen).next(),
-    );
-    assert_eq!(
-        wrong, None,
-        "the model does not allow this: {program:?}, {bias:?}"
-    );
+    let (wrong, missed) = (seen.difference(&allowed).next(), allowed.difference(&seen).next());
+    assert_eq!(wrong, None, "the model does not allow this: {program:?}, {bias:?}");
     if preemptions.is_none() {
-        assert_eq!(
-            missed, None,
-            "the search missed this: {program:?}, {bias:?}"
-        );
+        assert_eq!(missed, None, "the search missed this: {program:?}, {bias:?}");
     }
     allowed.len()
 }

@@ -64,12 +64,8 @@ impl World {
     }
 
     fn create(&self, other_stripe_than: Option<Bits>) -> Bits {
-        let new = || {
-            raw::new_object(
-                Some(Self::on_dealloc),
-                std::ptr::from_ref(self).cast_mut().cast(),
-            )
-        };
+        let new =
+            || raw::new_object(Some(Self::on_dealloc), std::ptr::from_ref(self).cast_mut().cast());
         let avoided = other_stripe_than.map(|object| simulation::stripe(object as Id));
         let mut made = vec![new()];
         while Some(simulation::stripe(made[made.len() - 1])) == avoided {
@@ -77,8 +73,7 @@ impl World {
         }
         let object = made.pop().unwrap().expose_provenance();
         // SAFETY: they are ours.
-        made.into_iter()
-            .for_each(|unwanted| unsafe { raw::release(unwanted) });
+        made.into_iter().for_each(|unwanted| unsafe { raw::release(unwanted) });
         self.fields.borrow_mut().insert(object, Default::default());
         object
     }
@@ -86,9 +81,7 @@ impl World {
     /// Under loom, the runtime takes a weak variable to be a simulated atomic.
     fn variable(&self, number: usize) -> *mut Id {
         self.destroyed.borrow_mut().remove(&number);
-        std::ptr::from_ref(&self.variables[number])
-            .cast_mut()
-            .cast()
+        std::ptr::from_ref(&self.variables[number]).cast_mut().cast()
     }
 
     fn call(&self, call: Call) -> Bits {
@@ -179,16 +172,10 @@ impl World {
             if self.destroyed.borrow().contains(&number) {
                 assert_eq!(bits, POISON, "a destroyed variable was written");
             } else {
-                assert!(
-                    bits.addr() <= TAGGED || bits == POISON,
-                    "a variable dangles"
-                );
+                assert!(bits.addr() <= TAGGED || bits == POISON, "a variable dangles");
             }
         }
-        assert_eq!(
-            (raw::weak_entry_count(), raw::memory_statistics().taken),
-            (0, 0)
-        );
+        assert_eq!((raw::weak_entry_count(), raw::memory_statistics().taken), (0, 0));
         self.log.finish()
     }
 }

@@ -132,12 +132,8 @@ pub struct Thread {
 impl Program {
     /// Gives the two threads, and the objects.
     pub fn set_up(&self, call: Machine, log: &Log) -> ([Thread; 2], [Bits; 2]) {
-        let a = call(Call::New {
-            other_stripe_than: None,
-        });
-        let b = call(Call::New {
-            other_stripe_than: Some(a),
-        });
+        let a = call(Call::New { other_stripe_than: None });
+        let b = call(Call::New { other_stripe_than: Some(a) });
         log.names.borrow_mut().extend([(a, 'a'), (b, 'b')]);
         let object = |name| "ab".find(name).map_or(0, |index| [a, b][index]);
         let nth = |names: &str, index| object(names.chars().nth(index).unwrap_or(' '));
@@ -149,18 +145,12 @@ impl Program {
         }
         let threads = [0, 1].map(|number| {
             let hand = Vec::from_iter(self.hands[number].chars().map(object));
-            hand.iter()
-                .for_each(|&object| _ = call(Call::Retain(object)));
+            hand.iter().for_each(|&object| _ = call(Call::Retain(object)));
             let own_is_registered = nth(self.own, number) != 0;
             if own_is_registered {
                 call(Call::Init(SHARED + number, nth(self.own, number)));
             }
-            Thread {
-                number,
-                hand,
-                own_is_registered,
-                ..Thread::default()
-            }
+            Thread { number, hand, own_is_registered, ..Thread::default() }
         });
         call(Call::Release(a));
         call(Call::Release(b));
@@ -182,9 +172,7 @@ impl Thread {
             Step::Autorelease => _ = call(Call::Autorelease(give())),
             Step::Return => _ = call(Call::Return(give())),
             Step::New(name) => {
-                let object = call(Call::New {
-                    other_stripe_than: None,
-                });
+                let object = call(Call::New { other_stripe_than: None });
                 log.names.borrow_mut().insert(object, name);
                 self.hand.push(object);
             }

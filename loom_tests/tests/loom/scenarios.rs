@@ -10,12 +10,7 @@ fn program(
     first: &[Step],
     second: &[Step],
 ) -> Program {
-    Program {
-        hands,
-        shared,
-        steps: [first.to_vec(), second.to_vec()],
-        ..Program::default()
-    }
+    Program { hands, shared, steps: [first.to_vec(), second.to_vec()], ..Program::default() }
 }
 
 #[test]
@@ -43,62 +38,30 @@ fn a_merged_run_against_a_release() {
 
 #[test]
 fn retain_against_release() {
-    assert_eq!(
-        check(&program(
-            ["a", "a"],
-            "",
-            &[Retain, Release, Release],
-            &[Release]
-        )),
-        2
-    );
+    assert_eq!(check(&program(["a", "a"], "", &[Retain, Release, Release], &[Release])), 2);
 }
 
 #[test]
 fn separate_hand_offs_of_one_object() {
     assert_eq!(
-        check(&program(
-            ["a", "a"],
-            "",
-            &[Return, Claim, Release],
-            &[Return, Claim, Release]
-        )),
+        check(&program(["a", "a"], "", &[Return, Claim, Release], &[Return, Claim, Release])),
         2
     );
 }
 
 #[test]
 fn weak_load_against_last_release() {
-    assert_eq!(
-        check(&program(["a", ""], "a", &[Release], &[Load(0), Release])),
-        3
-    );
+    assert_eq!(check(&program(["a", ""], "a", &[Release], &[Load(0), Release])), 3);
 }
 
 #[test]
 fn weak_load_against_last_release_and_reuse_of_the_address() {
-    assert_eq!(
-        check(&program(
-            ["a", ""],
-            "a",
-            &[Release, New('x'), Store(0)],
-            &[Load(0)]
-        )),
-        3
-    );
+    assert_eq!(check(&program(["a", ""], "a", &[Release, New('x'), Store(0)], &[Load(0)])), 3);
 }
 
 #[test]
 fn the_first_weak_store_against_a_release_that_may_be_the_sole_owners() {
-    assert_eq!(
-        check(&program(
-            ["a", "a"],
-            "",
-            &[Release],
-            &[Store(0), Release, Load(0)]
-        )),
-        3
-    );
+    assert_eq!(check(&program(["a", "a"], "", &[Release], &[Store(0), Release, Load(0)])), 3);
 }
 
 #[test]
@@ -108,18 +71,12 @@ fn store_against_store_in_a_null_variable() {
 
 #[test]
 fn store_against_store_in_a_variable_with_an_object() {
-    assert_eq!(
-        check(&program(["a", "b"], "a", &[StoreTagged(0)], &[Store(0)])),
-        2
-    );
+    assert_eq!(check(&program(["a", "b"], "a", &[StoreTagged(0)], &[Store(0)])), 2);
 }
 
 #[test]
 fn stores_that_cross_two_stripes_in_opposite_orders() {
-    assert_eq!(
-        check(&program(["b", "a"], "ab", &[Store(0)], &[Store(1)])),
-        1
-    );
+    assert_eq!(check(&program(["b", "a"], "ab", &[Store(0)], &[Store(1)])), 1);
 }
 
 #[test]
@@ -129,10 +86,7 @@ fn store_against_dealloc_of_the_old_value() {
 
 #[test]
 fn copy_against_dealloc() {
-    assert_eq!(
-        check(&program(["a", ""], "a", &[Release], &[Copy(0), LoadOwn])),
-        2
-    );
+    assert_eq!(check(&program(["a", ""], "a", &[Release], &[Copy(0), LoadOwn])), 2);
 }
 
 #[test]
@@ -149,10 +103,7 @@ fn move_against_dealloc_and_a_store_of_the_reused_address() {
 #[test]
 fn destroy_against_dealloc() {
     assert_eq!(
-        check(&Program {
-            own: " a",
-            ..program(["a", ""], "", &[Release], &[DestroyOwn])
-        }),
+        check(&Program { own: " a", ..program(["a", ""], "", &[Release], &[DestroyOwn]) }),
         1
     );
 }
@@ -166,79 +117,40 @@ fn copy_and_move_against_store() {
 
 #[test]
 fn move_of_a_tagged_pointer_against_store() {
-    assert_eq!(
-        check(&program(
-            ["a", ""],
-            "",
-            &[Store(0)],
-            &[StoreTagged(0), Move(0)]
-        )),
-        3
-    );
+    assert_eq!(check(&program(["a", ""], "", &[Store(0)], &[StoreTagged(0), Move(0)])), 3);
 }
 
 #[test]
 fn the_spill_from_inline_referrers_against_a_load() {
     let spill = program(["a", ""], "a", &[Copy(0), Release], &[Load(0)]);
-    assert_eq!(
-        check(&Program {
-            crowded: true,
-            ..spill
-        }),
-        2
-    );
+    assert_eq!(check(&Program { crowded: true, ..spill }), 2);
 }
 
 #[test]
 fn thread_exit_against_a_weak_load() {
-    assert_eq!(
-        check(&program(["a", ""], "a", &[Autorelease, Exit], &[Load(0)])),
-        2
-    );
+    assert_eq!(check(&program(["a", ""], "a", &[Autorelease, Exit], &[Load(0)])), 2);
 }
 
 #[test]
 fn a_thread_that_starts_again_against_a_release() {
-    assert_eq!(
-        check(&program(["a", "a"], "", &[Release], &[Exit, Release])),
-        2
-    );
+    assert_eq!(check(&program(["a", "a"], "", &[Release], &[Exit, Release])), 2);
 }
 
 #[test]
 fn memory_freed_on_one_thread_against_allocation_on_the_other() {
     let allocate = [Exit, New('x'), New('y')];
-    assert_eq!(
-        check(&program(
-            ["ab", ""],
-            "",
-            &[Release, Release, Exit],
-            &allocate
-        )),
-        1
-    );
+    assert_eq!(check(&program(["ab", ""], "", &[Release, Release, Exit], &allocate)), 1);
 }
 
 #[test]
 fn every_schedule_of_taking_a_stripe_back() {
-    assert_eq!(
-        check_with(
-            &program(["a", "a"], "", &[Release], &[Release]),
-            Bias::To(0),
-            None
-        ),
-        2
-    );
+    assert_eq!(check_with(&program(["a", "a"], "", &[Release], &[Release]), Bias::To(0), None), 2);
 }
 
 #[test]
 fn claiming_a_stripe_with_many_preemptions() {
     assert_eq!(
-        check_with(
-            &program(["a", "a"], "", &[Retain], &[Retain]),
-            Bias::Sought,
-            Some(4)
-        ),
+        check_with(&program(["a", "a"], "", &[Retain], &[Retain]), Bias::Sought, Some(4)),
         1
     );
 }

@@ -26,12 +26,8 @@ struct Descriptor {
     dispose: unsafe extern "C" fn(Id),
 }
 
-static DESCRIPTOR: Descriptor = Descriptor {
-    reserved: 0,
-    size: size_of::<Block>() as c_ulong,
-    copy,
-    dispose,
-};
+static DESCRIPTOR: Descriptor =
+    Descriptor { reserved: 0, size: size_of::<Block>() as c_ulong, copy, dispose };
 
 const METHODS: Methods = &[
     (c"retain", Method::Object(retain)),

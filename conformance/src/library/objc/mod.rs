@@ -175,9 +175,7 @@ impl Runtime {
             (Feature::Block, self.has_blocks),
             (Feature::Associate, self.api.set_associated.is_some()),
         ];
-        let found = optional
-            .into_iter()
-            .filter_map(|(feature, has)| has.then_some(feature));
+        let found = optional.into_iter().filter_map(|(feature, has)| has.then_some(feature));
         found.collect::<Features>() | Feature::OwnCount | Feature::Immortal | Feature::Send
     }
 
@@ -231,9 +229,7 @@ impl Runtime {
         // An object can carry associations only if its dealloc can have the runtime remove them.
         let destructible = kind == Kind::OwnCount && self.api.destruct_instance.is_some();
         if kind == Kind::Plain || destructible {
-            let values = KEYS
-                .each_ref()
-                .map(|key| (ptr::from_ref(key), self.new_plain(None)));
+            let values = KEYS.each_ref().map(|key| (ptr::from_ref(key), self.new_plain(None)));
             for (key, value) in values {
                 // SAFETY: L1, and both objects are valid. The association takes over the value.
                 unsafe {
@@ -247,29 +243,23 @@ impl Runtime {
 
 fn define_tagged(api: &Api, family: Family) -> Result<Option<Tagging>, String> {
     // ObjFW's tagged classes override the counting methods, but inherit `OFObject`'s weak ones.
-    let inherited = if family == Family::ObjFw {
-        plain::WEAK
-    } else {
-        &[]
-    };
+    let inherited = if family == Family::ObjFw { plain::WEAK } else { &[] };
     let class = api.define(c"ArcspecTagged", &[inherited, UNCOUNTED, ROOT], &[])?;
     // SAFETY: L1.
     Ok(unsafe {
         match (api.register_small, api.register_tagged) {
             (Some(register), _) => register(class, 1).then_some(Tagging::SmallObject),
-            (_, Some(register)) => Some(register(class))
-                .filter(|&index| index >= 0)
-                .map(Tagging::ClassIndex),
+            (_, Some(register)) => {
+                Some(register(class)).filter(|&index| index >= 0).map(Tagging::ClassIndex)
+            }
             (None, None) => None,
         }
     })
 }
 
 /// What every class has, unless it says otherwise.
-const ROOT: Methods = &[
-    (c"self", Method::Object(identity)),
-    (c"autorelease", Method::Object(autorelease)),
-];
+const ROOT: Methods =
+    &[(c"self", Method::Object(identity)), (c"autorelease", Method::Object(autorelease))];
 
 /// The methods of an object that is never deallocated.
 const UNCOUNTED: Methods = &[

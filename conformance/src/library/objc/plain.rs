@@ -75,10 +75,7 @@ unsafe extern "C" fn try_retain(object: Id, _: Selector) -> bool {
         match runtime.api.root_try_retain {
             Some(try_retain) => try_retain(object),
             // Until the runtime could refuse, `OFObject` always retained.
-            None => !runtime
-                .api
-                .send::<Id>(object, runtime.retain_selector)
-                .is_null(),
+            None => !runtime.api.send::<Id>(object, runtime.retain_selector).is_null(),
         }
     }
 }

@@ -9,16 +9,12 @@ use maud::{Markup, html};
 use std::ops::Range;
 
 pub(super) fn body(finding: &Finding, name: &str, report: &Report) -> Markup {
-    let Finding {
-        failure, script, ..
-    } = finding;
+    let Finding { failure, script, .. } = finding;
     let frames = explain::frames(script, report.strict, &[failure.position]);
     let place = explain::locate(&frames, failure.position);
     let failing = &frames[place.clone()];
     let start = State::default();
-    let before = frames[..place.start]
-        .last()
-        .map_or(&start, |frame| &frame.state);
+    let before = frames[..place.start].last().map_or(&start, |frame| &frame.state);
     html! {
         dl {
             dt { "Requirement" }
@@ -73,9 +69,7 @@ fn step_name(frame: &Frame) -> Markup {
 fn listing(script: &Script, failing: &[Frame], in_cleanup: bool) -> Markup {
     let text = script.to_string();
     let spans = spans(script, &text);
-    let places = failing
-        .iter()
-        .filter_map(|frame| spans.get(frame.statement?));
+    let places = failing.iter().filter_map(|frame| spans.get(frame.statement?));
     let mut marks: Vec<_> = places.collect();
     marks.sort_by_key(|span| span.start);
     marks.dedup();
@@ -114,10 +108,8 @@ fn spans(script: &Script, text: &str) -> Vec<Range<usize>> {
     let mut at = 0;
     walk(&program.ops, &mut |op| {
         let head = statement(&plan, op);
-        let start = at
-            + text[at..]
-                .find(&head)
-                .expect("a script's text has each of its statements");
+        let start =
+            at + text[at..].find(&head).expect("a script's text has each of its statements");
         at = start + head.len();
         spans.push(start..at);
     });

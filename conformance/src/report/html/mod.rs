@@ -81,11 +81,7 @@ fn columns(reports: &[Report]) -> Vec<Column<'_>> {
             1 => name,
             _ => format!("{name} ({number})"),
         };
-        Column {
-            report,
-            number,
-            name,
-        }
+        Column { report, number, name }
     };
     reports.iter().zip(1..).map(column).collect()
 }
@@ -113,13 +109,8 @@ fn summary(column: &Column) -> Markup {
         (true, false) => ("skipped", "Nothing was checked"),
     };
     let mut verdicts: Vec<_> = report.rules.iter().map(|result| &result.verdict).collect();
-    verdicts.sort_by_key(|verdict| {
-        (
-            !verdict.fails(),
-            **verdict != Verdict::Passed,
-            verdict.label(),
-        )
-    });
+    verdicts
+        .sort_by_key(|verdict| (!verdict.fails(), **verdict != Verdict::Passed, verdict.label()));
     let shares = || verdicts.chunk_by(|a, b| a.label() == b.label());
     html! {
         article.card.(class) {

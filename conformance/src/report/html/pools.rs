@@ -5,10 +5,7 @@ use maud::{Markup, html};
 
 /// Draws `state`, and what the `steps` that led to it did.
 pub(super) fn drawing(state: &State, steps: &[Frame]) -> Markup {
-    let deallocs: Vec<_> = steps
-        .iter()
-        .flat_map(|step| step.deallocs.clone())
-        .collect();
+    let deallocs: Vec<_> = steps.iter().flat_map(|step| step.deallocs.clone()).collect();
     html! {
         div.state {
             @for thread in &state.threads { (pools(thread)) }

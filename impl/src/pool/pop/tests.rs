@@ -1,7 +1,4 @@
-#![expect(
-    clippy::undocumented_unsafe_blocks,
-    reason = "each test is balanced ARC code"
-)]
+#![expect(clippy::undocumented_unsafe_blocks, reason = "each test is balanced ARC code")]
 
 use super::*;
 use crate::raw;
