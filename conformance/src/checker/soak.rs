@@ -27,6 +27,11 @@ impl Patience {
 /// The bytes that malloc has handed out and not had back.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 fn heap_in_use() -> u64 {
+    // glibc counts its per-thread cache as in use. Left alone, that fills slowly enough to look like
+    // a leak for a long time, so it is filled to the brim: seven chunks each of 64 sizes.
+    for size in (24..=1032).step_by(16) {
+        std::hint::black_box([(); 7].map(|()| Vec::<u8>::with_capacity(size)));
+    }
     // SAFETY: `mallinfo2` has no precondition.
     let heap = unsafe { libc::mallinfo2() };
     (heap.uordblks + heap.hblkhd) as u64
