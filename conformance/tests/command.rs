@@ -150,6 +150,17 @@ fn a_legal_port_breaks_only_reference_rules_when_held_strictly(
 }
 
 #[test]
+fn a_strict_check_does_not_report_a_violation_again_as_differences() {
+    let (_, report) = report(check("store_null_ignored").args([
+        "--strict",
+        "--without",
+        "races,soaks,bulk,peek,dying-self",
+    ]));
+    let failed = rules(&report, "failed");
+    assert!(failed.contains(&"weak.store") && !failed.contains(&"model.trace"), "{failed:?}");
+}
+
+#[test]
 fn known_failures_are_excused_and_an_unexpected_pass_fails() {
     let folder = TempDir::new().unwrap();
     let known = file(&folder, "known.txt", "weak.store-dying  # not yet fixed\n");

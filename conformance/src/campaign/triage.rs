@@ -13,7 +13,7 @@ use crate::failure::{Failure, Symptom};
 use crate::feature::{Feature, Features};
 
 use crate::generate::Suite;
-use crate::program::{Op, Plan, Program, Race};
+use crate::program::{Op, Plan, Program, Race, Var};
 use crate::report::Finding;
 use crate::rule::Rule;
 use crate::script::Script;
@@ -306,6 +306,12 @@ impl Trial<'_> {
             verdict.unwrap_or_else(|error| lost.replace(error).and(None))
         };
         let (mut script, mut failure) = shrink(script, failure, features, &mut test);
+        if !failure.rule.is_binding()
+            && let Some(pooled) = in_a_pool(&script)
+            && let Some(cause) = test(&pooled).filter(|cause| cause.rule.is_binding())
+        {
+            (script, failure) = shrink(pooled, cause, features, &mut test);
+        }
         if failure.symptom == Symptom::Crash
             && let Some((simpler, cause)) = cause_of_crash(&script, features, &mut test)
         {
@@ -368,6 +374,17 @@ pub(super) fn provocations(script: &Script) -> Vec<Script> {
             [Script::Program(race.in_series())].into_iter().chain(longer).collect()
         }
     }
+}
+
+/// After an autorelease with no pool, even a violation can only be called a difference. If the
+/// same generated program breaks a rule inside a pool, that is the better account.
+fn in_a_pool(script: &Script) -> Option<Script> {
+    let Script::Program(program) = script else { return None };
+    let plan = Plan::new(program);
+    let unused = plan.arrays.iter().map(|array| array.name).max()?.checked_add(1)?;
+    let ops = [Op::Push(Var::plain(unused))].into_iter().chain(program.ops.clone()).collect();
+    let applies = program.names.is_empty() && plan.features.contains(Feature::Pools);
+    applies.then_some(Script::Program(Program { ops, names: Vec::new() }))
 }
 
 pub(super) fn is_within_limits(script: &Script) -> bool {
