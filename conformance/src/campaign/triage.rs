@@ -92,7 +92,10 @@ impl<'c> Triage<'c> {
 
     pub fn should_stop(&self) -> bool {
         let stop_at = self.campaign.stop_at & self.campaign.rules;
-        self.findings.iter().any(|finding| stop_at.contains(finding.failure.rule))
+        // A failure that does not repeat has no short script, and a later case may well give one.
+        self.findings
+            .iter()
+            .any(|finding| finding.reproducible && stop_at.contains(finding.failure.rule))
     }
 
     /// Looks at the failures of a round of this many batches: violations first, the cheapest first.
