@@ -145,7 +145,7 @@ impl Drop for Visit {
 pub(crate) fn visiting<R>(id: Id, work: impl FnOnce(Visit) -> R) -> R {
     match try_visit([stripe(id)]) {
         Some(visit) => work(visit),
-        None => rarely(move || work(visit([stripe(id)]))),
+        None => rarely(move || work(negotiated_visit([stripe(id)]))),
     }
 }
 
@@ -158,10 +158,16 @@ pub(crate) fn visit_alone(id: Id) -> Option<Visit> {
 /// Visits one stripe, or two.
 #[inline(always)]
 pub(crate) fn visit<const N: usize>(stripes: [usize; N]) -> Visit {
+    try_visit(stripes).unwrap_or_else(|| negotiated_visit(stripes))
+}
+
+/// Follows a [`try_visit`] that failed.
+#[inline(always)]
+fn negotiated_visit<const N: usize>(stripes: [usize; N]) -> Visit {
     loop {
-        match try_visit(stripes) {
-            Some(visit) => return visit,
-            None => stripes.into_iter().for_each(|stripe| rarely(move || negotiate(stripe))),
+        stripes.into_iter().for_each(|stripe| rarely(move || negotiate(stripe)));
+        if let Some(visit) = try_visit(stripes) {
+            return visit;
         }
     }
 }

@@ -1,14 +1,17 @@
 //! loom's machine. It has what `native.rs` has, in sizes so small that a few calls fill a slab.
 
-pub(crate) use loom::sync::atomic::AtomicUsize;
+#[path = "simulated_atomic.rs"]
+mod atomic;
+
+pub(crate) use atomic::{AtomicPtr, AtomicUsize};
 
 use crate::thread::Thread;
 use std::alloc::Layout;
 use std::any::Any;
 use std::cell::{Cell, RefCell};
-use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-pub(crate) const CELL_SIZE: usize = 64;
+pub(crate) const CELL_SIZE: usize = 128;
 pub(crate) const CELL_SLAB_SIZE: usize = 4 * CELL_SIZE;
 pub(crate) const PAGE_SLAB_SIZE: usize = 2 * crate::pool::PAGE_SIZE;
 pub(crate) const SPARE_FLOOR: usize = 0;
@@ -27,36 +30,6 @@ macro_rules! constructor {
     ($($function:tt)*) => { $($function)* };
 }
 pub(crate) use constructor;
-
-/// An atomic pointer whose loads loom also tries in each order.
-///
-/// loom remembers only an atomic's last access. So when one thread loads and the other then loads
-/// and writes, it would never try that write first.
-pub struct AtomicPtr<T> {
-    pointer: loom::sync::atomic::AtomicPtr<T>,
-    loads: AtomicUsize,
-}
-
-impl<T> AtomicPtr<T> {
-    /// As in `std`.
-    pub fn new(pointer: *mut T) -> Self {
-        Self { pointer: pointer.into(), loads: AtomicUsize::new(0) }
-    }
-
-    /// As in `std`.
-    pub fn load(&self, order: Ordering) -> *mut T {
-        self.loads.fetch_add(1, Relaxed);
-        self.pointer.load(order)
-    }
-}
-
-impl<T> std::ops::Deref for AtomicPtr<T> {
-    type Target = loom::sync::atomic::AtomicPtr<T>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.pointer
-    }
-}
 
 /// Fails an access that races with a write, or that follows the free.
 pub(crate) struct Witness(loom::cell::Cell<bool>);
@@ -86,7 +59,7 @@ struct Machine {
     used: Cell<usize>,
     leaked: RefCell<Vec<Box<dyn Any>>>,
     /// One for each thread. See [`light_fence`].
-    gates: [AtomicUsize; loom::MAX_THREADS],
+    gates: [AtomicUsize; 2],
     threads: Cell<usize>,
     waiters: RefCell<Vec<(*const AtomicUsize, loom::thread::Thread)>>,
 }
@@ -142,6 +115,7 @@ pub(crate) use apart as rarely;
 /// Blocks where the real machine polls, since each poll would multiply the schedules. The caller
 /// has just seen the word's newest value.
 pub(crate) fn wait_for_unlock(word: &AtomicUsize) {
+    atomic::mark_repeat();
     MACHINE.waiters.borrow_mut().push((word, loom::thread::current()));
     loom::thread::park();
 }
@@ -149,6 +123,7 @@ pub(crate) fn wait_for_unlock(word: &AtomicUsize) {
 pub(crate) fn wait_until(word: &AtomicUsize, done: impl Fn(usize) -> bool) {
     // The first look may be stale, as a real one may.
     if !done(word.load(Acquire)) {
+        atomic::mark_repeat();
         // An exchange that fails reads the newest value, as polling would in the end.
         while word
             .compare_exchange(usize::MAX, 0, Acquire, Acquire)
@@ -211,8 +186,25 @@ pub(crate) fn memory_is_checked() -> bool {
 
 /// What loom's tests need beyond [`raw`](crate::raw).
 pub mod simulation {
-    pub use super::AtomicPtr;
+    pub use super::atomic::{AtomicPtr, AtomicUsize, race};
+    use crate::lock::Lock;
     use crate::raw::Id;
+    use std::ops::DerefMut;
+
+    /// The runtime's own lock, which may be used in a [`race`].
+    pub struct Mutex<T>(Lock<T>);
+
+    impl<T> Mutex<T> {
+        /// As in `std`.
+        pub fn new(value: T) -> Self {
+            Self(Lock::new(value))
+        }
+
+        /// As in `std`.
+        pub fn lock(&self) -> impl DerefMut<Target = T> {
+            self.0.lock()
+        }
+    }
 
     /// What the end of a real thread does.
     pub fn exit_thread() {

@@ -5,34 +5,28 @@ mod generated;
 mod on_model;
 mod on_runtime;
 mod program;
+mod reduction;
 mod scenarios;
+mod search;
 mod unretained;
 
 use on_runtime::Bias;
 use program::Program;
+use std::sync::Arc;
 
-const PREEMPTIONS: usize = 2;
-
-/// The runtime gives only the model's outcomes and, in a search with no bound, all of them. Returns
-/// how many the model has.
+/// Whoever has the stripes, the runtime gives all the model's outcomes and no others. Returns how
+/// many there are.
 #[track_caller]
-fn check_with(program: &Program, bias: Bias, preemptions: Option<usize>) -> usize {
+fn check(program: &Program) -> usize {
     let allowed = on_model::outcomes(program);
-    let seen = on_runtime::outcomes(program, bias, preemptions);
-    let (wrong, missed) = (seen.difference(&allowed).next(), allowed.difference(&seen).next());
-    assert_eq!(wrong, None, "the model does not allow this: {program:?}, {bias:?}");
-    if preemptions.is_none() {
+    for bias in [Bias::None, Bias::To(0), Bias::To(1), Bias::Sought] {
+        let seen = search::outcomes({
+            let program = Arc::new(program.clone());
+            move || on_runtime::execute(&program, bias)
+        });
+        let (wrong, missed) = (seen.difference(&allowed).next(), allowed.difference(&seen).next());
+        assert_eq!(wrong, None, "the model does not allow this: {program:?}, {bias:?}");
         assert_eq!(missed, None, "the search missed this: {program:?}, {bias:?}");
     }
     allowed.len()
-}
-
-/// Searches every schedule with shared stripes. A stripe that changes hands multiplies the
-/// schedules by thousands, so those searches have a bound on preemptions.
-#[track_caller]
-fn check(program: &Program) -> usize {
-    for bias in [Bias::To(0), Bias::To(1), Bias::Sought] {
-        check_with(program, bias, Some(PREEMPTIONS));
-    }
-    check_with(program, Bias::None, None)
 }

@@ -1,4 +1,4 @@
-//! The outcomes that loom finds in the runtime.
+//! One execution of a program on the runtime.
 
 use crate::program::{Bits, Call, Log, Outcome, Program, TAGGED, Thread, VARIABLES};
 use arcspec_loom::raw::{self, Id, Token};
@@ -10,7 +10,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::rc::Rc;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 /// What an unregistered variable holds.
 const POISON: Id = 0xDEAD0 as Id;
@@ -181,7 +181,7 @@ impl World {
 }
 
 /// Only the race is explored. Setting up and cleaning up take turns, through messages.
-fn execute(program: &Arc<Program>, bias: Bias, leader: usize) -> Outcome {
+pub fn execute(program: &Arc<Program>, bias: Bias) -> Outcome {
     let world = Rc::new(World::new());
     // Every static is made here: loom would order its maker before all its users.
     simulation::exit_thread();
@@ -211,53 +211,16 @@ fn execute(program: &Arc<Program>, bias: Bias, leader: usize) -> Outcome {
     world.take_stripes(objects, bias);
 
     to_second.send(()).unwrap();
-    loom::explore();
-    if leader == 1 {
-        loom::thread::yield_now();
-    }
-    if bias == Bias::Sought {
-        simulation::claim_stripe(objects[0] as Id);
-    }
-    world.race(&mut first, program);
-    from_second.recv().unwrap();
-    loom::stop_exploring();
+    simulation::race(|| {
+        if bias == Bias::Sought {
+            simulation::claim_stripe(objects[0] as Id);
+        }
+        world.race(&mut first, program);
+        from_second.recv().unwrap();
+    });
 
     to_second.send(()).unwrap();
     other.join().unwrap();
     first.clean_up(&|call| world.call(call), &world.log);
     world.finish()
-}
-
-/// Searches every schedule, or every one with at most so many preemptions.
-pub fn search(preemptions: Option<usize>) -> loom::model::Builder {
-    // loom counts a search that has run out of time or of permutations as a pass, so it gets no
-    // such limit, even from the environment. Too many branches is a failure.
-    let mut search = loom::model::Builder::new();
-    search.preemption_bound = preemptions;
-    search.max_permutations = None;
-    search.max_duration = None;
-    search.checkpoint_file = None;
-    search.max_branches = 5_000;
-    search
-}
-
-pub fn outcomes(program: &Program, bias: Bias, preemptions: Option<usize>) -> BTreeSet<Outcome> {
-    let mut search = search(preemptions);
-    search.expect_explicit_explore = true;
-
-    let seen = Arc::new(Mutex::new((BTreeSet::new(), 0)));
-    // loom can miss a write that follows loads of a count by both threads. A second search, led
-    // by the other thread, tries it.
-    for leader in [0, 1] {
-        let (record, program) = (seen.clone(), Arc::new(program.clone()));
-        search.check(move || {
-            let outcome = execute(&program, bias, leader);
-            let (outcomes, executions) = &mut *record.lock().unwrap();
-            outcomes.insert(outcome);
-            *executions += 1;
-        });
-    }
-    let (outcomes, executions) = std::mem::take(&mut *seen.lock().unwrap());
-    println!("{executions} executions, {bias:?}");
-    outcomes
 }

@@ -1,8 +1,7 @@
 //! The races that the design depends on. Each states how many outcomes the model allows.
 
-use crate::on_runtime::Bias;
+use crate::check;
 use crate::program::{Program, Step, Step::*};
-use crate::{check, check_with};
 
 fn program(
     hands: [&'static str; 2],
@@ -143,14 +142,6 @@ fn memory_freed_on_one_thread_against_allocation_on_the_other() {
 }
 
 #[test]
-fn every_schedule_of_taking_a_stripe_back() {
-    assert_eq!(check_with(&program(["a", "a"], "", &[Release], &[Release]), Bias::To(0), None), 2);
-}
-
-#[test]
-fn claiming_a_stripe_with_many_preemptions() {
-    assert_eq!(
-        check_with(&program(["a", "a"], "", &[Retain], &[Retain]), Bias::Sought, Some(4)),
-        1
-    );
+fn retain_against_retain() {
+    assert_eq!(check(&program(["a", "a"], "", &[Retain], &[Retain])), 1);
 }
