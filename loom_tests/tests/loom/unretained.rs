@@ -41,7 +41,10 @@ fn execute(biased: bool) -> bool {
     // Every static is made here: loom would order its maker before all its users.
     let first = enter();
     // SAFETY: balanced, and then the first reference is ours.
-    unsafe { [look_up(&table), first].map(|object| raw::release(object)) };
+    unsafe {
+        raw::release(look_up(&table));
+        raw::release(first);
+    }
 
     let object = enter();
     if biased {
