@@ -274,33 +274,40 @@ fn has_address_sanitizer() -> bool {
     }
 }
 
-/// Has [`Thread::exit`] called when this thread ends.
+/// A pthread key whose destructor calls [`Thread::exit`].
 ///
-/// A pthread key's destructor runs after those of Rust's and C++'s thread-locals, runs again if a
-/// later destructor sets the key again, and does not run when `main` returns.
-pub(crate) fn watch_thread_exit(thread: &Thread) {
-    extern "C" fn on_exit(_: *mut c_void) {
-        Thread::current().exit();
-    }
-    struct Key(libc::pthread_key_t);
+/// A key's destructor runs after those of Rust's and C++'s thread-locals, runs again if a later
+/// destructor sets the key again, and does not run when `main` returns.
+struct ExitKey(libc::pthread_key_t);
 
-    /// For a thread that has lost the race to make the key.
-    impl Drop for Key {
-        fn drop(&mut self) {
-            // SAFETY: I8.
-            unsafe { libc::pthread_key_delete(self.0) };
+impl ExitKey {
+    fn new() -> Self {
+        extern "C" fn on_exit(_: *mut c_void) {
+            Thread::current().exit();
         }
-    }
-
-    static KEY: OnceBox<Key> = OnceBox::new();
-    let Key(key) = KEY.get_or_init(|| {
-        watch_forks();
         let mut key = 0;
         // SAFETY: I8.
         if unsafe { libc::pthread_key_create(&mut key, Some(on_exit)) } != 0 {
             fatal(format_args!("the process has no pthread key left"));
         }
-        Box::new(Key(key))
+        Self(key)
+    }
+}
+
+/// For a thread that has lost the race to make the key.
+impl Drop for ExitKey {
+    fn drop(&mut self) {
+        // SAFETY: I8.
+        unsafe { libc::pthread_key_delete(self.0) };
+    }
+}
+
+/// Has [`Thread::exit`] called when this thread ends.
+pub(crate) fn watch_thread_exit(thread: &Thread) {
+    static KEY: OnceBox<ExitKey> = OnceBox::new();
+    let ExitKey(key) = KEY.get_or_init(|| {
+        watch_forks();
+        Box::new(ExitKey::new())
     });
     // SAFETY: I8.
     if unsafe { libc::pthread_setspecific(*key, std::ptr::from_ref(thread).cast()) } != 0 {

@@ -43,6 +43,13 @@ fn a_command_that_membarrier_refuses_is_a_failure() {
 }
 
 #[test]
+fn a_key_that_is_dropped_is_given_back() {
+    let _turn = turn();
+    // A process has 1,024.
+    assert!(finishes_in_child(|| (0..2000).for_each(|_| drop(ExitKey::new()))));
+}
+
+#[test]
 fn each_thread_has_its_own_name() {
     assert_ne!(crate::tests::on_new_thread(thread_id), thread_id());
 }
