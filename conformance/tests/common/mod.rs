@@ -2,39 +2,17 @@
 
 #![allow(dead_code, reason = "each test uses only some of these")]
 
+mod target;
+
+pub use target::{cc, program};
+
 use std::env::{self, consts};
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
 /// The folder of the `arcspec` package.
 pub const PACKAGE: &str = env!("CARGO_MANIFEST_DIR");
-
-/// Cargo's linker or runner for this target, which a cross build sets.
-fn target_tool(kind: &str) -> Option<Command> {
-    let setting =
-        env::var(format!("CARGO_TARGET_{}_UNKNOWN_LINUX_GNU_{kind}", consts::ARCH.to_uppercase()))
-            .ok()?;
-    let mut words = setting.split_whitespace();
-    let mut command = Command::new(words.next()?);
-    command.args(words);
-    Some(command)
-}
-
-/// The C compiler for the target.
-pub fn cc() -> Command {
-    target_tool("LINKER").unwrap_or_else(|| Command::new("cc"))
-}
-
-/// Runs a program that was built for the target.
-pub fn program(path: impl AsRef<OsStr>) -> Command {
-    let Some(mut runner) = target_tool("RUNNER") else {
-        return Command::new(path);
-    };
-    runner.arg(path);
-    runner
-}
 
 /// The `arcspec` command.
 pub fn arcspec() -> Command {

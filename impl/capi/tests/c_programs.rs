@@ -1,10 +1,14 @@
 //! Builds the programs in `programs/` against libarcrt, and runs them.
 
-use std::env::{self, consts::ARCH};
+#[path = "../../../conformance/tests/common/target.rs"]
+mod target;
+
+use std::env;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::LazyLock;
+use target::{cc, program};
 
 const SIGABRT: i32 = 6;
 const OPTIONS: [&str; 3] =
@@ -13,20 +17,6 @@ const OPTIONS: [&str; 3] =
 static CLIENT: LazyLock<Program> = LazyLock::new(|| Program::c("client"));
 static CASES: LazyLock<Program> = LazyLock::new(|| Program::c("cases"));
 static STRESS: LazyLock<Program> = LazyLock::new(|| Program::c("stress"));
-
-/// Cargo's linker or runner for this target, which a cross build sets.
-fn target_tool(kind: &str) -> Option<Command> {
-    let setting =
-        env::var(format!("CARGO_TARGET_{}_UNKNOWN_LINUX_GNU_{kind}", ARCH.to_uppercase())).ok()?;
-    let mut words = setting.split_whitespace();
-    let mut command = Command::new(words.next()?);
-    command.args(words);
-    Some(command)
-}
-
-fn cc() -> Command {
-    target_tool("LINKER").unwrap_or_else(|| Command::new("cc"))
-}
 
 struct Program(PathBuf);
 
@@ -60,30 +50,22 @@ impl Program {
     }
 
     fn run(&self, arguments: &[&str], options: &[(&str, &str)]) -> Outcome {
-        self.run_under(
-            target_tool("RUNNER").unwrap_or_else(|| Command::new("env")),
-            arguments,
-            options,
-        )
+        Self::start(program(&self.0), arguments, options)
     }
 
-    fn run_under(
-        &self,
-        mut runner: Command,
-        arguments: &[&str],
-        options: &[(&str, &str)],
-    ) -> Outcome {
+    fn start(mut command: Command, arguments: &[&str], options: &[(&str, &str)]) -> Outcome {
         for option in OPTIONS {
-            runner.env_remove(option);
+            command.env_remove(option);
         }
-        Outcome::of(runner.arg(&self.0).args(arguments).envs(options.iter().copied()))
+        Outcome::of(command.args(arguments).envs(options.iter().copied()))
     }
 
     fn memcheck(&self, arguments: &[&str]) -> Outcome {
         let mut valgrind = Command::new("valgrind");
         valgrind.args(["--quiet", "--error-exitcode=9", "--leak-check=full", "--fair-sched=yes"]);
         valgrind.args(["--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"]);
-        self.run_under(valgrind, arguments, &[])
+        valgrind.arg(&self.0);
+        Self::start(valgrind, arguments, &[])
     }
 }
 
