@@ -235,7 +235,7 @@ fn a_library_that_cannot_be_checked_gives_exit_2_and_the_cause() {
     refuses(&compile("dies", &[file(&folder, "dies.c", dies)]), "while loading the port");
     run(arcspec().args(["check", "--wrapper", "/no/such/wrapper"]))
         .exits(2)
-        .says("cannot run /no/such/wrapper");
+        .says("/no/such/wrapper");
 }
 
 #[test]

@@ -189,11 +189,19 @@ fn a_difference_is_marked_and_fails_only_when_strict() {
 
 #[test]
 fn a_violation_does_not_hide_an_earlier_difference() {
-    // Without its last line, this script's clean-up runs into the same fault.
     let script = format!("on t {{ {TWO_ENTRIES}; c = new {{ w = weak self }}; release c }}");
     let ran = explain(&script, Some("oldest_first,store_dying_returns_it"), &[]).exits(1);
     assert_eq!(marked(&ran, "> differs here: pool.order"), "step 7  pop p  (on t)");
     assert_eq!(marked(&ran, "> FAILED here: weak.store-dying"), "step 9  release c  (on t)");
+}
+
+#[test]
+fn a_crash_does_not_hide_a_difference_in_the_same_round() {
+    let script =
+        format!("repeat 5 step 2 {{ {TWO_ENTRIES}; c = new {{ w = weak self }}; release c }}");
+    let ran = explain(&script, Some("oldest_first,store_dying_aborts"), &[]).exits(1);
+    assert_eq!(marked(&ran, "> differs here: pool.order"), "step 7  pop p  (i = 0)");
+    assert_eq!(marked(&ran, "> FAILED here: weak.store-dying"), "step 9  release c  (i = 0)");
 }
 
 #[test]

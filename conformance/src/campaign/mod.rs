@@ -6,6 +6,7 @@
 mod crew;
 mod single;
 mod triage;
+mod trial;
 
 pub use crew::Crew;
 pub use single::shrink_script;

@@ -1,6 +1,6 @@
 //! Shrinking a script that came from outside a check.
 
-use super::triage::{Trial, is_within_limits, provocations};
+use super::trial::{Trial, is_within_limits, provocations};
 use crate::checker::{Patience, Strictness};
 use crate::failure::Failure;
 use crate::script::Script;

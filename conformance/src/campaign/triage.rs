@@ -7,30 +7,29 @@
 
 use super::Campaign;
 use super::crew::{Crew, Suspect};
+use super::trial::Trial;
 use crate::checker::{Patience, Strictness};
-use crate::execute::spell_out_cleanup;
 use crate::failure::{Failure, Symptom};
 use crate::feature::{Feature, Features};
-
 use crate::generate::Suite;
-use crate::program::{Op, Plan, Program, Race, Var};
 use crate::report::Finding;
 use crate::rule::Rule;
 use crate::script::Script;
-use crate::shrink::{Shrinker, shrink};
-use crate::worker::{Error, Worker};
+use crate::worker::Error;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 /// How many violations with one symptom and rule are shrunk. One example describes a difference.
 const ATTEMPTS: u32 = 4;
+/// The statements that a script may have before another case of its fault is shrunk too.
+const SHORT_ENOUGH: usize = 8;
 /// How many findings one rule can have.
 const FINDINGS: usize = 3;
 /// How long shrinking may take, for one failure and for all. After that, scripts are left longer.
+/// Both grow with the [slowdown](Trial::slowdown).
 const SHRINK_TIME: Duration = Duration::from_secs(12);
 const TOTAL_SHRINK_TIME: Duration = Duration::from_secs(35);
-/// How many rounds a saved race has.
-const REPLAYED_ROUNDS: u32 = 200_000;
+
 /// The least that a mask lets through is one case in this many.
 const STRONGEST_MASK: u64 = 1024;
 
@@ -40,6 +39,8 @@ struct Known {
     /// The rule that the case was charged with before it was shrunk.
     rule: Rule,
     signature: Features,
+    /// If not, shrinking may have stuck, and another case of the same fault may do better.
+    is_short: bool,
     /// One case in this many that have the signature is run.
     odds: u64,
     /// What meeting it has cost in this round.
@@ -117,9 +118,11 @@ impl<'c> Triage<'c> {
             let explains =
                 |known: &Known| known.symptom == symptom && features.is_superset(known.signature);
             let attempts = self.attempts.get(&(symptom, rule)).copied().unwrap_or(0);
-            let is_new = !self.known.iter().any(|known| explains(known) && known.rule == rule);
+            let settles = |known: &Known| explains(known) && known.rule == rule && known.is_short;
+            let is_new = !self.known.iter().any(settles);
             let allowed = if rule.is_binding() { ATTEMPTS } else { 1 };
-            if is_new && attempts < allowed && !self.should_stop() {
+            let stopping = self.should_stop() && self.known.iter().any(|known| known.is_short);
+            if is_new && attempts < allowed && !stopping {
                 self.attempts.insert((symptom, rule), attempts + 1);
                 self.investigate(crew, script, &suspect, gathered)?;
             }
@@ -151,13 +154,14 @@ impl<'c> Triage<'c> {
         };
         let mut trial =
             Trial { worker: &mut crew.modes()[suspect.mode], strictness, patience: self.patience };
-        let time = SHRINK_TIME.min(TOTAL_SHRINK_TIME.saturating_sub(self.shrinking));
+        let slowdown = trial.slowdown()?;
+        let time = SHRINK_TIME.min(TOTAL_SHRINK_TIME.saturating_sub(self.shrinking)) * slowdown;
         let reproduced = trial.reproduce(&script, suspect)?;
         let shrunk = match reproduced {
             Some((script, failure)) => trial.shrink(script, failure, self.features, time)?,
             None => None,
         };
-        self.shrinking += began.elapsed();
+        self.shrinking += began.elapsed() / slowdown;
         let (script, failure, reproducible) = match shrunk {
             Some((script, failure)) => (script, failure, true),
             // The port is slow or has a large cache. From now on, only the full evidence will do.
@@ -182,6 +186,7 @@ impl<'c> Triage<'c> {
             symptom: original.symptom,
             rule: original.rule,
             signature,
+            is_short: length(&script) <= SHORT_ENOUGH,
             odds: 1,
             cost: 0,
         });
@@ -218,9 +223,8 @@ impl<'c> Triage<'c> {
 
 /// Whether `other` is likely to be the fault that `one` shows, by a longer way round.
 fn subsumes(one: &Finding, other: &Finding) -> bool {
-    let length = |finding: &Finding| finding.script.to_string().split(['\n', ';']).count();
     let (rule, other_rule) = (one.failure.rule, other.failure.rule);
-    let no_longer = length(one) <= length(other);
+    let no_longer = length(&one.script) <= length(&other.script);
     let (signature, other_signature) = (one.script.features(), other.script.features());
     match (one.reproducible, other.reproducible) {
         // A race may well not repeat. Anything else that does not is likely to be an after-effect.
@@ -243,6 +247,10 @@ fn subsumes(one: &Finding, other: &Finding) -> bool {
     }
 }
 
+fn length(script: &Script) -> usize {
+    script.to_string().trim_end().split(['\n', ';']).count()
+}
+
 /// A signature, with each fused call counted as the call that it is built on.
 fn essence(signature: Features) -> Features {
     let plain = |feature| match feature {
@@ -252,170 +260,4 @@ fn essence(signature: Features) -> Features {
         feature => feature,
     };
     (signature - Feature::Bulk).iter().map(plain).collect()
-}
-
-/// Runs scripts on one worker.
-pub(super) struct Trial<'w> {
-    pub worker: &'w mut Worker,
-    pub strictness: Strictness,
-    pub patience: Patience,
-}
-
-impl Trial<'_> {
-    /// How `script` fails, if that resembles `like`.
-    fn run(&mut self, script: &Script, like: &Failure) -> Result<Option<Failure>, Error> {
-        let failure = self.worker.check(script, self.strictness, self.patience)?;
-        Ok(failure.filter(|failure| failure.resembles(like)))
-    }
-
-    /// Makes a suspect fail again in a fresh process: alone, or after the cases before it.
-    fn reproduce(
-        &mut self,
-        script: &Script,
-        suspect: &Suspect,
-    ) -> Result<Option<(Script, Failure)>, Error> {
-        let mut attempts = provocations(script);
-        if let Script::Program(_) = script {
-            attempts.push(with_history(suspect));
-        }
-        for script in attempts.into_iter().filter(is_within_limits) {
-            // Memory that is corrupt can show it differently each time.
-            let failure = self.worker.check(&script, self.strictness, self.patience)?;
-            let alike = |again: &Failure| {
-                again.resembles(&suspect.failure)
-                    || again.rule.is_binding() && suspect.failure.rule.is_binding()
-            };
-            if let Some(failure) = failure.filter(alike) {
-                return Ok(Some((script, failure)));
-            }
-        }
-        Ok(None)
-    }
-
-    /// Gives `None` if the full evidence does not bear the failure out.
-    pub fn shrink(
-        &mut self,
-        script: Script,
-        failure: Failure,
-        features: Features,
-        time: Duration,
-    ) -> Result<Option<(Script, Failure)>, Error> {
-        let (began, mut lost) = (Instant::now(), None);
-        let unshrunk = script.clone();
-        let mut test = |candidate: &Script| {
-            let going = lost.is_none() && began.elapsed() < time;
-            let verdict =
-                going.then(|| self.worker.check(candidate, self.strictness, self.patience))?;
-            verdict.unwrap_or_else(|error| lost.replace(error).and(None))
-        };
-        let (mut script, mut failure) = shrink(script, failure, features, &mut test);
-        if !failure.rule.is_binding()
-            && let Some(pooled) = in_a_pool(&script)
-            && let Some(cause) = test(&pooled).filter(|cause| cause.rule.is_binding())
-        {
-            (script, failure) = shrink(pooled, cause, features, &mut test);
-        }
-        if failure.symptom == Symptom::Crash
-            && let Some((simpler, cause)) = cause_of_crash(&script, features, &mut test)
-        {
-            (script, failure) = shrink(simpler, cause, features, &mut test);
-        }
-        if let Some(error) = lost {
-            return Err(error);
-        }
-        if let Script::Race(race) = &mut script {
-            race.rounds = race.rounds.max(REPLAYED_ROUNDS); // So that it fails again when it is replayed.
-        }
-        if !matches!(failure.symptom, Symptom::Hang | Symptom::Leak) {
-            return Ok(Some((script, failure)));
-        }
-        let mut thorough = Trial { patience: Patience::Thorough, worker: self.worker, ..*self };
-        // A deadlock may depend on addresses, so one clean run does not acquit the port.
-        let mut candidates = vec![script.clone()];
-        if let Script::Program(program) = &script {
-            let longer = [repeated(program, 8), unshrunk];
-            candidates.extend(longer.into_iter().filter(is_within_limits));
-        }
-        for script in candidates {
-            if let Some(failure) = thorough.run(&script, &failure)? {
-                return Ok(Some((script, failure)));
-            }
-        }
-        Ok(None)
-    }
-}
-
-/// A crash is often the late effect of a dangling pointer, and then needs lines that only arrange
-/// the heap. If part of its minimal script breaks a rule outright, that is the better account.
-fn cause_of_crash(
-    script: &Script,
-    features: Features,
-    mut test: impl FnMut(&Script) -> Option<Failure>,
-) -> Option<(Script, Failure)> {
-    let is_outright = |failure: &Failure| {
-        use Symptom::{DanglingWeak, Early, Late, Scribble, Twice};
-        matches!(failure.symptom, DanglingWeak | Early | Late | Scribble | Twice)
-    };
-    let mut shrinker = Shrinker::new(script.clone(), features);
-    std::iter::from_fn(|| shrinker.propose())
-        .find_map(|simpler| test(&simpler).filter(is_outright).map(|cause| (simpler, cause)))
-}
-
-/// Scripts that may show the fault that `script` once did, the plainest first.
-pub(super) fn provocations(script: &Script) -> Vec<Script> {
-    match script {
-        Script::Program(program) => {
-            vec![script.clone(), repeated(program, 8), repeated(program, 64)]
-        }
-        // A plain program is the better script, if it fails too.
-        Script::Soak { program, .. } => {
-            vec![Script::Program(program.clone()), repeated(program, 64), script.clone()]
-        }
-        // A race that was lost once by luck may take many more rounds to lose again.
-        Script::Race(race) => {
-            let longer = [1, 4, 16].map(|times| lengthened(race, times));
-            [Script::Program(race.in_series())].into_iter().chain(longer).collect()
-        }
-    }
-}
-
-/// After an autorelease with no pool, even a violation can only be called a difference. If the
-/// same generated program breaks a rule inside a pool, that is the better account.
-fn in_a_pool(script: &Script) -> Option<Script> {
-    let Script::Program(program) = script else { return None };
-    let plan = Plan::new(program);
-    let unused = plan.arrays.iter().map(|array| array.name).max()?.checked_add(1)?;
-    let ops = [Op::Push(Var::plain(unused))].into_iter().chain(program.ops.clone()).collect();
-    let applies = program.names.is_empty() && plan.features.contains(Feature::Pools);
-    applies.then_some(Script::Program(Program { ops, names: Vec::new() }))
-}
-
-pub(super) fn is_within_limits(script: &Script) -> bool {
-    script.program().is_none_or(|program| Plan::new(program).excess().is_none())
-}
-
-fn lengthened(race: &Race, times: u32) -> Script {
-    Script::Race(Race { rounds: race.rounds * times, ..race.clone() })
-}
-
-/// A fault may need an address to be reused, or a table to have grown.
-fn repeated(program: &Program, times: u32) -> Script {
-    let ops = vec![Op::Repeat { times, stride: 1, body: spell_out_cleanup(program).ops }];
-    Script::Program(Program { ops, names: Vec::new() })
-}
-
-/// The last cases that the failing process ran, as one program.
-fn with_history(suspect: &Suspect) -> Script {
-    const CASES: usize = 48;
-    let batch = &suspect.batch;
-    let numbers: Vec<_> = batch.numbers().take_while(|&number| number <= suspect.case).collect();
-    let mut all = Program::default();
-    for &number in &numbers[numbers.len().saturating_sub(CASES)..] {
-        let script = batch.script(number);
-        if let Some(program) = script.program().filter(|_| !batch.masks(number, script.features()))
-        {
-            all.ops.extend(spell_out_cleanup(program).ops);
-        }
-    }
-    Script::Program(all)
 }

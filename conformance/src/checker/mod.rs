@@ -90,7 +90,7 @@ pub struct Checker<'a, P> {
     expected: Vec<Event>,
     progress: Option<&'a Progress>,
     own_progress: Progress,
-    on_violation: &'a dyn Fn(&Failure),
+    on_failure: &'a dyn Fn(&Failure),
     patience: Patience,
     caches_are_full: Cell<bool>,
 }
@@ -106,21 +106,21 @@ impl<'a, P: Port + Sync> Checker<'a, P> {
             expected: Vec::new(),
             progress: None,
             own_progress: Progress::default(),
-            on_violation: &|_| {},
+            on_failure: &|_| {},
             patience: Patience::Thorough,
             caches_are_full: false.into(),
         }
     }
 
-    /// A checker in a worker. `on_violation` is told before control goes back into the port,
-    /// where a crash might hide the cause.
+    /// A checker in a worker. `on_failure` is told of a violation or a first difference before
+    /// control goes back into the port, where a crash might hide it.
     pub(crate) fn watched(
         port: &'a P,
         progress: &'a Progress,
         patience: Patience,
-        on_violation: &'a dyn Fn(&Failure),
+        on_failure: &'a dyn Fn(&Failure),
     ) -> Self {
-        Self { progress: Some(progress), on_violation, patience, ..Self::new(port) }
+        Self { progress: Some(progress), on_failure, patience, ..Self::new(port) }
     }
 
     /// How much it has checked.
@@ -208,7 +208,7 @@ impl<'a, P: Port + Sync> Checker<'a, P> {
         self.stage().execute(
             plan,
             options,
-            Watch::new(plan, self.progress(), expected, self.on_violation),
+            Watch::new(plan, self.progress(), expected, self.on_failure),
         )
     }
 

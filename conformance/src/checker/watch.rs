@@ -12,7 +12,7 @@ use crate::trace::{Event, Function, Observer};
 pub(super) struct Watch<'a> {
     plan: &'a Plan<'a>,
     progress: &'a Progress,
-    on_violation: &'a dyn Fn(&Failure),
+    on_failure: &'a dyn Fn(&Failure),
     judge: Judge<'a>,
     /// False once the program has left the specification.
     judging: bool,
@@ -30,12 +30,12 @@ impl<'a> Watch<'a> {
         plan: &'a Plan<'a>,
         progress: &'a Progress,
         expected: Option<&'a [Event]>,
-        on_violation: &'a dyn Fn(&Failure),
+        on_failure: &'a dyn Fn(&Failure),
     ) -> Self {
         Self {
             plan,
             progress,
-            on_violation,
+            on_failure,
             judge: Judge::new(plan, progress, expected.is_some()),
             judging: true,
             comparison: expected.map(Comparison::new),
@@ -75,11 +75,12 @@ impl<'a> Watch<'a> {
         let position = self.progress.position();
         self.difference =
             self.comparison.take().map(|from| from.departure(self.plan, event, position));
+        self.difference.iter().for_each(self.on_failure);
     }
 
     #[cold]
     fn violate(&mut self, failure: Box<Failure>) {
-        (self.on_violation)(&failure);
+        (self.on_failure)(&failure);
         self.violation = Some(failure);
     }
 }

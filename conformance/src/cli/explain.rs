@@ -117,7 +117,7 @@ fn departures(crew: &mut Crew, script: &Script, strict: bool) -> Result<Vec<Depa
         let Some(worst) = worker.check(script, strictness, Patience::Thorough)? else {
             continue;
         };
-        let first = explain::earlier_difference(worker, script, strictness, &worst)?;
+        let first = worker.departure.take().filter(|it| it.position.step < worst.position.step);
         for failure in first.into_iter().chain([worst]) {
             let mode = (modes.len() > 1).then(|| mode.clone());
             match departures.iter_mut().find(|other| other.failure == failure) {

@@ -13,13 +13,11 @@
 //! ```
 
 mod cuts;
-mod departure;
 mod names;
 mod pages;
 mod replay;
 mod text;
 
-pub use departure::earlier_difference;
 pub use text::draw;
 
 use crate::failure::Position;

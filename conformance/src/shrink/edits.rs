@@ -151,7 +151,10 @@ fn simpler(op: &Op, objects: &[Operand]) -> Vec<Op> {
     let mut simpler = match *op {
         Op::Repeat { times, stride, .. } => {
             let cuts = (0..times.max(1).ilog2()).map(|power| times - (times >> (power + 1)));
-            let counts = [2, 5].into_iter().filter(|&few| few < times).chain(cuts);
+            // A fault may need a certain remainder, which halving would lose.
+            let low_bits =
+                (3..times.max(1).ilog2()).map(|power| (1 << power) + times % (1 << power));
+            let counts = [2, 5].into_iter().filter(|&few| few < times).chain(low_bits).chain(cuts);
             let counts = counts.map(|times| Op::Repeat { times, stride, body: body() });
             [Op::Repeat { times, stride: 1, body: body() }].into_iter().chain(counts).collect()
         }

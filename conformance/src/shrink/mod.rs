@@ -5,10 +5,11 @@
 //! kept the next try goes on from the same place, until a whole lap keeps none.
 
 mod edits;
+mod spread;
 
 use crate::execute::spell_out_cleanup;
 use crate::failure::Failure;
-use crate::feature::Features;
+use crate::feature::{Feature, Features};
 use crate::program::{Context, Op, Plan, Var, walk, walk_mut};
 use crate::script::Script;
 use edits::{Edit, apply, edits};
@@ -27,7 +28,14 @@ pub fn shrink(
     features: Features,
     mut test: impl FnMut(&Script) -> Option<Failure>,
 ) -> (Script, Failure) {
+    if let Some(spread) = by_spreading(&script, &failure, features, &mut test) {
+        return spread;
+    }
     let (script, failure) = minimise(Shrinker::new(script, features), failure, &mut test);
+    // Shrinking a script of many objects can end at a few that are lucky.
+    if let Some(spread) = by_spreading(&script, &failure, features, &mut test) {
+        return spread;
+    }
     if let Script::Program(program) = &script
         && failure.position.in_cleanup
     {
@@ -41,6 +49,30 @@ pub fn shrink(
         }
     }
     (script, failure)
+}
+
+/// If the failure depends on addresses, the least [`spread`] script that has it.
+fn by_spreading(
+    script: &Script,
+    failure: &Failure,
+    features: Features,
+    test: &mut dyn FnMut(&Script) -> Option<Failure>,
+) -> Option<(Script, Failure)> {
+    let Script::Program(program) = script else { return None };
+    if !features.contains(Feature::Bulk) || !failure.rule.is_binding() || Plan::new(program).expects
+    {
+        return None;
+    }
+    // A dangling pointer may show in another way at another address. That is still no luck.
+    let violates = |moved| test(&moved).is_some_and(|again| again.rule.is_binding());
+    if spread::displaced(program).filter(is_sensible).all(violates) {
+        return None;
+    }
+    let mut fails = |script: &Script| test(script).filter(|again| again.resembles(failure));
+    let mut spreads = spread::spreads(program).into_iter().filter(is_sensible);
+    let (again, script) = spreads.find_map(|script| Some((fails(&script)?, script)))?;
+    let mut still_spread = |script: &Script| spread::is_spread(script).then(|| test(script))?;
+    Some(minimise(Shrinker::new(script, features), again, &mut still_spread))
 }
 
 fn minimise(

@@ -153,6 +153,8 @@ pub(crate) struct Reply {
     pub stopped: Option<Found>,
     /// The first difference of each rule.
     pub differences: Vec<Found>,
+    /// Where a lone script first left the model.
+    pub departure: Option<Failure>,
 }
 
 /// A running worker.
@@ -164,6 +166,8 @@ pub struct Worker {
     wrapped: bool,
     /// How much its last request checked.
     pub tally: Tally,
+    /// Where its last script first left the model, even if a worse failure followed.
+    pub departure: Option<Failure>,
     /// What it has loaded.
     pub description: Description,
 }
@@ -198,18 +202,17 @@ impl Worker {
                 output,
                 wrapped,
                 tally: Tally::default(),
+                departure: None,
                 description: Description::default(),
             })
         };
         let mut worker = spawn().map_err(|error| Error::Start(program.clone(), error))?;
+        // Not every system can tell a program that is missing from one that fails at once.
+        let loading = format!("loading the port with {}", program.display());
         let opened: Result<Description, String> =
-            receive(&mut worker.socket).map_err(|_| worker.lost("loading the port"))?;
+            receive(&mut worker.socket).map_err(|_| worker.lost(&loading))?;
         worker.description = opened.map_err(Error::Open)?;
-        worker
-            .socket
-            .get_ref()
-            .set_read_timeout(None)
-            .map_err(|_| worker.lost("loading the port"))?;
+        worker.socket.get_ref().set_read_timeout(None).map_err(|_| worker.lost(&loading))?;
         Ok(worker)
     }
 
@@ -236,6 +239,7 @@ impl Worker {
             send(self.socket.get_ref(), &request).and_then(|()| receive::<Reply>(&mut self.socket));
         let mut reply = reply.map_err(|_| self.lost("running a script"))?;
         self.tally = reply.tally.clone();
+        self.departure = reply.departure.take();
         if let Some(Found { failure, .. }) = &mut reply.stopped
             && matches!(failure.symptom, Symptom::Crash | Symptom::Memory)
         {

@@ -97,6 +97,8 @@ pub fn serve<P: Port + Sync>(open: impl FnOnce(usize) -> Result<(P, Description)
 /// What a child tells its worker.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Report {
+    /// Where a lone script first left the model, whatever came of it.
+    Departure(Failure),
     Difference(Found),
     Stopped(Found),
     /// The check cannot go on, through no fault of the port.
@@ -120,7 +122,12 @@ fn work<P: Port + Sync>(port: &P, request: &Request, progress: &Progress, report
         }
         Err(_) => {}
     };
-    let mut checker = Checker::watched(port, progress, request.patience, &stop);
+    let at_once = |failure: &Failure| match (failure.symptom, &request.work) {
+        (Symptom::Difference, Work::Batch(_)) => {}
+        (Symptom::Difference, _) => _ = send(reports, &Report::Departure(failure.clone())),
+        _ => stop(failure),
+    };
+    let mut checker = Checker::watched(port, progress, request.patience, &at_once);
     match &request.work {
         Work::Script(script, strictness) => judge(checker.check(script, *strictness)),
         Work::Batch(batch) => batch.numbers().for_each(|number| {

@@ -138,6 +138,7 @@ pub(super) fn supervise(
     let (mut said, mut finished) = (said.as_slice(), false);
     while let Ok(report) = receive(&mut said) {
         match report {
+            Report::Departure(failure) => reply.departure = Some(failure),
             Report::Difference(found) => reply.differences.push(found),
             Report::Stopped(found) => reply.stopped = Some(found),
             Report::Finished => finished = true,

@@ -1,0 +1,74 @@
+//! Failures that depend on addresses, such as two objects that share a hash bucket or a lock.
+//!
+//! Such a script has lines that only arrange the heap, and may not fail in another process. A
+//! *spread* script leaves nothing to luck: it repeats, and keeps each round's objects, so that every
+//! round has new addresses. Its other lines can then be deleted.
+
+use crate::port::Kind;
+use crate::program::{Index, Op, Plan, Program, Sort, Var, walk, walk_mut};
+use crate::script::Script;
+
+/// Enough for two objects to meet in any usual number of stripes.
+const ROUNDS: u32 = 1000;
+
+/// `program` after some objects that it never uses, which move its own to other addresses.
+pub(super) fn displaced(program: &Program) -> impl Iterator<Item = Script> {
+    let names = Plan::new(program).arrays.into_iter().map(|array| array.name);
+    let unused = names.max().and_then(|last| last.checked_add(1));
+    unused.into_iter().flat_map(|name| {
+        [3, 10, 41].map(|times| {
+            let new = Op::New { to: Var::each(name), kind: Kind::Plain, body: Vec::new() };
+            let padding = Op::Repeat { times, stride: 1, body: vec![new] };
+            let ops = [padding].into_iter().chain(program.ops.clone()).collect();
+            Script::Program(Program { ops, names: Vec::new() })
+        })
+    })
+}
+
+/// The ways to spread `program`: keeping every object, one variable's objects while the others
+/// reuse their addresses, or the weak variables too.
+pub(super) fn spreads(program: &Program) -> Vec<Script> {
+    let arrays = Plan::new(program).arrays;
+    let strong = arrays.iter().filter(|array| array.sort == Sort::Strong);
+    let mut scripts = vec![spread(program, |sort, _| sort == Sort::Strong)];
+    scripts.extend(
+        strong.map(|one| spread(program, |sort, name| (sort, name) == (one.sort, one.name))),
+    );
+    scripts.push(spread(program, |sort, _| matches!(sort, Sort::Strong | Sort::Weak)));
+    scripts.retain(is_spread);
+    scripts
+}
+
+fn spread(program: &Program, keeps: impl Fn(Sort, u16) -> bool) -> Script {
+    let mut body = once(program.ops.clone());
+    walk_mut(&mut body, &mut |op| {
+        op.vars_mut(|sort, var| {
+            var.index = if keeps(sort, var.name) { Index::Loop } else { Index::At(0) }
+        })
+    });
+    let ops = vec![Op::Repeat { times: ROUNDS, stride: 1, body }];
+    Script::Program(Program { ops, names: program.names.clone() })
+}
+
+/// `ops`, with each repeat's block in its place.
+fn once(ops: Vec<Op>) -> Vec<Op> {
+    let flatten = |mut op| match op {
+        Op::Repeat { body, .. } => once(body),
+        _ => {
+            op.body_mut().into_iter().for_each(|body| *body = once(std::mem::take(body)));
+            vec![op]
+        }
+    };
+    ops.into_iter().flat_map(flatten).collect()
+}
+
+/// Whether `script` still has all its rounds, and keeps an object from each.
+pub(super) fn is_spread(script: &Script) -> bool {
+    let Some([Op::Repeat { times: ROUNDS, body, .. }]) = script.program().map(|it| &it.ops[..])
+    else {
+        return false;
+    };
+    let mut keeps = false;
+    walk(body, &mut |op| keeps |= matches!(op, Op::New { to, .. } if to.index == Index::Loop));
+    keeps
+}
