@@ -56,7 +56,9 @@ impl Witness {
 struct Machine {
     /// Addresses decide stripes, so each execution must get the same offsets.
     arena: *mut u8,
-    used: Cell<usize>,
+    /// Of the arena's halves, for cells and for pages. Their heaps have different locks, so neither
+    /// may affect the other's addresses.
+    used: [Cell<usize>; 2],
     leaked: RefCell<Vec<Box<dyn Any>>>,
     /// One for each thread. See [`light_fence`].
     gates: [AtomicUsize; 2],
@@ -64,7 +66,7 @@ struct Machine {
     waiters: RefCell<Vec<(*const AtomicUsize, loom::thread::Thread)>>,
 }
 
-const ARENA: Layout = match Layout::from_size_align(12 * PAGE_SLAB_SIZE, PAGE_SLAB_SIZE) {
+const ARENA: Layout = match Layout::from_size_align(16 * PAGE_SLAB_SIZE, PAGE_SLAB_SIZE) {
     Ok(layout) => layout,
     Err(_) => panic!("a slab's size is a power of two"),
 };
@@ -80,7 +82,7 @@ loom::lazy_static! {
     static ref MACHINE: Machine = Machine {
         // SAFETY: I8.
         arena: unsafe { std::alloc::alloc(ARENA) },
-        used: Cell::new(0),
+        used: Default::default(),
         leaked: RefCell::default(),
         gates: std::array::from_fn(|_| AtomicUsize::new(0)),
         threads: Cell::new(0),
@@ -167,10 +169,10 @@ pub(crate) fn has_heavy_fence() -> bool {
 }
 
 pub(crate) fn map(size: usize) -> *mut u8 {
-    let start = MACHINE.used.get().next_multiple_of(size);
-    MACHINE.used.set(start + size);
-    assert!(start + size <= ARENA.size(), "the arena is used up");
-    MACHINE.arena.wrapping_add(start)
+    let (half, length) = (usize::from(size == PAGE_SLAB_SIZE), ARENA.size() / 2);
+    let start = MACHINE.used[half].replace(MACHINE.used[half].get() + size);
+    assert!(start + size <= length, "the arena is used up");
+    MACHINE.arena.wrapping_add(half * length + start)
 }
 
 pub(crate) fn prefer_huge_pages(_start: *mut u8, _size: usize) {}
@@ -204,6 +206,16 @@ pub mod simulation {
         pub fn lock(&self) -> impl DerefMut<Target = T> {
             self.0.lock()
         }
+    }
+
+    /// Makes every static. loom orders the maker of each before all its users, which in a race
+    /// could hide a missing ordering.
+    pub fn start_machine() {
+        super::thread_id();
+        crate::raw::weak_entry_count();
+        crate::raw::memory_statistics();
+        drop(crate::bias::visit([0]));
+        exit_thread();
     }
 
     /// What the end of a real thread does.

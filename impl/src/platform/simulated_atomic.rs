@@ -10,7 +10,7 @@
 //! - loom preempts a thread only after it has searched all that follows from letting it go on. The
 //!   delay gains something only if the other thread writes that atomic meanwhile and, for a load,
 //!   if it sees that write. This is a sleep set (Godefroid, 1996), in which a load does not wake a
-//!   write, because loom also lets a later load see the older value.
+//!   write while loom would let a later load see the older value too.
 //! - A thread that has to wait has changed nothing by trying, and might as well have come later.
 //!
 //! `reduction.rs`, among loom's tests, holds this to a search of every interleaving.
@@ -19,6 +19,9 @@ use super::thread_id;
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering::{self, Relaxed};
+
+/// How many of an atomic's values loom remembers.
+const HISTORY: usize = 7;
 
 /// As in `std`.
 pub type AtomicUsize = Atomic<usize>;
@@ -58,6 +61,8 @@ struct Intent {
     address: usize,
     /// What the other thread has written there since, while this one was preempted.
     written: Vec<usize>,
+    /// Whether it has loaded a value that one more write may make loom forget.
+    fading: bool,
 }
 
 #[derive(Default)]
@@ -80,7 +85,8 @@ thread_local! {
 }
 
 /// Searches the schedules of `work` against one other thread, whose own work must begin and end
-/// within it. They may affect each other only through these atomics.
+/// within it. They may affect each other only through these atomics, and both must have seen all
+/// that came before.
 pub fn race<R>(work: impl FnOnce() -> R) -> R {
     struct Running;
 
@@ -117,12 +123,19 @@ pub struct Atomic<T> {
     word: loom::sync::atomic::AtomicUsize,
     /// For each thread, what its loads and the other's writes both touch.
     shadows: [loom::sync::atomic::AtomicBool; 2],
+    /// How many writes it has had in the race.
+    writes: std::sync::atomic::AtomicUsize,
     holds: PhantomData<fn(T) -> T>,
 }
 
 impl<T: Word> Atomic<T> {
     pub fn new(value: T) -> Self {
-        Self { word: value.bits().into(), shadows: Default::default(), holds: PhantomData }
+        Self {
+            word: value.bits().into(),
+            shadows: Default::default(),
+            writes: 0.into(),
+            holds: PhantomData,
+        }
     }
 
     /// `operation` is one of loom's, which may run the other thread before it takes effect.
@@ -133,23 +146,29 @@ impl<T: Word> Atomic<T> {
             }
             let address = std::ptr::from_ref(self).addr();
             let (ours, theirs) = (thread_id(), 1 - thread_id());
-            race.intents.borrow_mut()[ours] = Some(Intent { address, written: Vec::new() });
+            race.intents.borrow_mut()[ours] =
+                Some(Intent { address, written: Vec::new(), fading: false });
             let began = race.tick();
 
             let (result, effect) = operation();
 
             let preempted = race.tick() != began + 1;
-            let written = race.intents.borrow_mut()[ours].take().expect("it was set above").written;
+            let mut intents = race.intents.borrow_mut();
+            let intent = intents[ours].take().expect("it was set above");
+            let rival = intents[theirs].as_mut().filter(|rival| rival.address == address);
             let (gained, shadow) = match effect {
-                Effect::Loaded(bits) => (written.contains(&bits), ours),
+                Effect::Loaded(bits) => {
+                    let fading = self.writes.load(Relaxed) + 1 >= HISTORY;
+                    rival.into_iter().for_each(|rival| rival.fading |= fading);
+                    (intent.written.contains(&bits), ours)
+                }
                 Effect::Wrote(bits) => {
-                    let intent = &mut race.intents.borrow_mut()[theirs];
-                    if let Some(intent) = intent.as_mut().filter(|it| it.address == address) {
-                        intent.written.push(bits);
-                    }
-                    (!written.is_empty(), theirs)
+                    self.writes.fetch_add(1, Relaxed);
+                    rival.into_iter().for_each(|rival| rival.written.push(bits));
+                    (!intent.written.is_empty() || intent.fading, theirs)
                 }
             };
+            drop(intents);
             if preempted && !gained {
                 mark_repeat();
             }

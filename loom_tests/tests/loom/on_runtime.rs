@@ -86,7 +86,9 @@ impl World {
 
     fn call(&self, call: Call) -> Bits {
         let thread = self.thread();
-        self.pages.borrow_mut()[thread].clear();
+        if matches!(call, Call::Pop | Call::Exit) {
+            self.pages.borrow_mut()[thread].clear();
+        }
         // SAFETY: every program is valid.
         let result = unsafe { self.dispatch(call, thread) };
         let pages = Vec::from_iter(raw::pool_statistics().pages.iter().map(|page| page.address));
@@ -183,8 +185,8 @@ impl World {
 /// Only the race is explored. Setting up and cleaning up take turns, through messages.
 pub fn execute(program: &Arc<Program>, bias: Bias) -> Outcome {
     let world = Rc::new(World::new());
-    // Every static is made here: loom would order its maker before all its users.
-    simulation::exit_thread();
+
+    simulation::start_machine();
     let ([mut first, mut second], objects) = program.set_up(&|call| world.call(call), &world.log);
     simulation::exit_thread();
 

@@ -65,7 +65,7 @@ impl World {
 }
 
 fn execute(sides: [Side; 2], reduced: bool) -> [Vec<usize>; 2] {
-    simulation::exit_thread();
+    simulation::start_machine();
     let world = Rc::new(World {
         words: [0, 0].map(AtomicUsize::new),
         lock: Mutex::new(()),
@@ -93,4 +93,28 @@ fn a_race_finds_what_every_interleaving_does() {
             [false, true].map(|reduced| search::outcomes(move || execute(sides, reduced)));
         assert_eq!(found, all, "{sides:?}");
     }
+}
+
+#[test]
+fn a_load_can_come_before_more_writes_than_loom_remembers() {
+    let outcomes = search::outcomes(|| {
+        simulation::start_machine();
+        let words = Rc::new([0, 0].map(AtomicUsize::new));
+        let other = loom::thread::spawn({
+            let words = words.clone();
+            move || {
+                let seen = words[0].load(Relaxed);
+                words[1].store(1, Relaxed);
+                seen
+            }
+        });
+        simulation::race(|| {
+            (1..=9).for_each(|value| words[0].store(value, Relaxed));
+            (words[1].load(Relaxed), other.join().unwrap())
+        })
+    });
+    assert_eq!(
+        outcomes,
+        (0..2).flat_map(|ours| (0..=9).map(move |theirs| (ours, theirs))).collect()
+    );
 }

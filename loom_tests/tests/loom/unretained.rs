@@ -31,22 +31,11 @@ fn look_up(table: &Table) -> Id {
 
 /// Gives whether the other thread found the object.
 fn execute(biased: bool) -> bool {
-    simulation::exit_thread();
+    simulation::start_machine();
     let table = Rc::new(Table::new(null_mut()));
-    let enter = || {
-        let object = raw::new_object(Some(leave_table), Rc::as_ptr(&table).cast_mut().cast());
-        *table.lock() = object;
-        object
-    };
-    // Every static is made here: loom would order its maker before all its users.
-    let first = enter();
-    // SAFETY: balanced, and then the first reference is ours.
-    unsafe {
-        raw::release(look_up(&table));
-        raw::release(first);
-    }
 
-    let object = enter();
+    let object = raw::new_object(Some(leave_table), Rc::as_ptr(&table).cast_mut().cast());
+    *table.lock() = object;
     if biased {
         simulation::claim_stripe(object);
     }
