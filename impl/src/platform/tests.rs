@@ -23,10 +23,11 @@ fn a_mapping_is_aligned_and_takes_exactly_its_size_until_it_is_unmapped() {
     // In a child, no other thread maps anything meanwhile.
     assert!(finishes_in_child(|| unsafe {
         mapped();
-        for size in [64 << 10, 256 << 10, 64 << 10, 1 << 20, 2 << 20] {
-            // An odd neighbour makes the system's next choice of address unaligned.
+        let sizes = [64 << 10, 256 << 10, 64 << 10, 1 << 20, 2 << 20].repeat(4);
+        for (&size, pages) in sizes.iter().zip(1..) {
+            // Odd neighbours leave the system's next choice of address unaligned, each differently.
             let kind = libc::MAP_PRIVATE | libc::MAP_ANON;
-            libc::mmap(std::ptr::null_mut(), 2 * size + 1, 0, kind, -1, 0);
+            libc::mmap(std::ptr::null_mut(), 2 * size + pages * 4096, 0, kind, -1, 0);
             let (before, start) = (mapped(), map(size));
             assert_eq!((start.addr() % size, mapped() - before), (0, size));
             start.write(1);
