@@ -7,7 +7,7 @@ use crate::failure::{Failure, Symptom};
 use crate::feature::{Feature, Features};
 use crate::program::{Op, Plan, Program, Race, Var};
 use crate::script::Script;
-use crate::shrink::{Shrinker, shrink};
+use crate::shrink::{Shrinker, shrink, spreads};
 use crate::worker::{Error, Worker};
 use std::time::{Duration, Instant};
 
@@ -140,7 +140,8 @@ fn cause_of_crash(
 pub(super) fn provocations(script: &Script) -> Vec<Script> {
     match script {
         Script::Program(program) => {
-            vec![script.clone(), repeated(program, 8), repeated(program, 64)]
+            let plain = [script.clone(), repeated(program, 8), repeated(program, 64)];
+            plain.into_iter().chain(spreads(program)).collect()
         }
         // A plain program is the better script, if it fails too.
         Script::Soak { program, .. } => {

@@ -7,6 +7,8 @@
 mod edits;
 mod spread;
 
+pub(crate) use spread::spreads;
+
 use crate::execute::spell_out_cleanup;
 use crate::failure::Failure;
 use crate::feature::{Feature, Features};
@@ -69,7 +71,7 @@ fn by_spreading(
         return None;
     }
     let mut fails = |script: &Script| test(script).filter(|again| again.resembles(failure));
-    let mut spreads = spread::spreads(program).into_iter().filter(is_sensible);
+    let mut spreads = spreads(program).into_iter().filter(is_sensible);
     let (again, script) = spreads.find_map(|script| Some((fails(&script)?, script)))?;
     let mut still_spread = |script: &Script| spread::is_spread(script).then(|| test(script))?;
     Some(minimise(Shrinker::new(script, features), again, &mut still_spread))

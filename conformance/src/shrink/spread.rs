@@ -27,8 +27,11 @@ pub(super) fn displaced(program: &Program) -> impl Iterator<Item = Script> {
 
 /// The ways to spread `program`: keeping every object, one variable's objects while the others
 /// reuse their addresses, or the weak variables too.
-pub(super) fn spreads(program: &Program) -> Vec<Script> {
-    let arrays = Plan::new(program).arrays;
+pub(crate) fn spreads(program: &Program) -> Vec<Script> {
+    let Plan { arrays, expects, .. } = Plan::new(program);
+    if expects {
+        return Vec::new(); // Its `expect` lines would no longer hold.
+    }
     let strong = arrays.iter().filter(|array| array.sort == Sort::Strong);
     let mut scripts = vec![spread(program, |sort, _| sort == Sort::Strong)];
     scripts.extend(
