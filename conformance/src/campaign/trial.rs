@@ -160,7 +160,7 @@ pub(super) fn provocations(script: &Script) -> Vec<Script> {
 fn in_a_pool(script: &Script) -> Option<Script> {
     let Script::Program(program) = script else { return None };
     let plan = Plan::new(program);
-    let unused = plan.arrays.iter().map(|array| array.name).max()?.checked_add(1)?;
+    let unused = plan.unused_name()?;
     let ops = [Op::Push(Var::plain(unused))].into_iter().chain(program.ops.clone()).collect();
     let applies = program.names.is_empty() && plan.features.contains(Feature::Pools);
     applies.then_some(Script::Program(Program { ops, names: Vec::new() }))

@@ -121,6 +121,11 @@ impl<'p> Plan<'p> {
         Some(format!("the script has more than {limit} {what}"))
     }
 
+    /// A name above all that the program uses, if it uses any and one is left.
+    pub(crate) fn unused_name(&self) -> Option<u16> {
+        self.arrays.iter().map(|array| array.name).max()?.checked_add(1)
+    }
+
     /// How many variables of this sort there are.
     pub fn slots(&self, sort: Sort) -> usize {
         self.slots[sort as usize] as usize

@@ -116,8 +116,7 @@ fn with_fresh_name(script: &Script, at: usize) -> Option<Script> {
         .iter()
         .filter_map(|op| op.target())
         .find(|&(other, var)| (other, var.name) == (sort, name))?;
-    let names = Plan::new(program).arrays.into_iter().map(|array| array.name);
-    let fresh = names.max()?.checked_add(1).filter(|_| program.names.is_empty())?;
+    let fresh = Plan::new(program).unused_name().filter(|_| program.names.is_empty())?;
     let mut numbers = 0..;
     walk_mut(&mut program.ops, &mut |op| {
         if numbers.next() >= Some(at) {

@@ -13,9 +13,7 @@ const ROUNDS: u32 = 1000;
 
 /// `program` after some objects that it never uses, which move its own to other addresses.
 pub(super) fn displaced(program: &Program) -> impl Iterator<Item = Script> {
-    let names = Plan::new(program).arrays.into_iter().map(|array| array.name);
-    let unused = names.max().and_then(|last| last.checked_add(1));
-    unused.into_iter().flat_map(|name| {
+    Plan::new(program).unused_name().into_iter().flat_map(|name| {
         [3, 10, 41].map(|times| {
             let new = Op::New { to: Var::each(name), kind: Kind::Plain, body: Vec::new() };
             let padding = Op::Repeat { times, stride: 1, body: vec![new] };
