@@ -233,9 +233,12 @@ fn a_library_that_cannot_be_checked_gives_exit_2_and_the_cause() {
     let dies =
         "#include <stdlib.h>\n__attribute__((constructor)) static void die(void) { abort(); }";
     refuses(&compile("dies", &[file(&folder, "dies.c", dies)]), "while loading the port");
+    // Under qemu, a program that is missing seems to start and then to exit.
+    let emulated = arcspec().get_program() != env!("CARGO_BIN_EXE_arcspec");
+    let cause = if emulated { "loading the port with" } else { "cannot run" };
     run(arcspec().args(["check", "--wrapper", "/no/such/wrapper"]))
         .exits(2)
-        .says("/no/such/wrapper");
+        .says(&format!("{cause} /no/such/wrapper"));
 }
 
 #[test]
