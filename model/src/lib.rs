@@ -84,8 +84,6 @@ enum Life {
 #[derive(Default)]
 struct Thread {
     entries: Vec<Entry>,
-    /// An object that has been returned, and is not yet claimed or in a pool.
-    pending: Option<Id>,
     /// The pool of each run loop that is running, outermost first.
     run_loops: Vec<Pool>,
 }
@@ -182,7 +180,6 @@ impl<C: Client> Model<C> {
 impl<C: Client> Model<C> {
     /// `objc_autoreleasePoolPush`.
     pub fn push(&self) -> Pool {
-        self.settle_pending();
         let entries = &mut self.thread().entries;
         entries.push(Entry::Boundary);
         Pool(entries.len() - 1)
@@ -198,7 +195,6 @@ impl<C: Client> Model<C> {
     /// `objc_autorelease`. With no pool in place, the entry waits for the thread's exit.
     pub fn autorelease(&self, id: Id) -> Id {
         if self.can_enter_pool(id) {
-            self.settle_pending();
             self.thread().entries.push(Entry::Release(id));
         }
         id
@@ -211,12 +207,10 @@ impl<C: Client> Model<C> {
 
     /// Releases newest first, so whatever a dealloc adds goes next.
     fn drain_to(&self, length: usize) {
-        self.settle_pending();
         while self.thread().entries.len() > length {
             let newest = self.thread().entries.pop();
             if let Some(Entry::Release(id)) = newest {
                 self.release(id);
-                self.settle_pending();
             }
         }
     }
@@ -227,53 +221,34 @@ impl<C: Client> Model<C> {
     }
 }
 
-/// The return-value handshake.
+/// The return-value handshake. A hand-off belongs to its call site: it succeeds exactly when the
+/// claim directly follows the call that returned the object.
 impl<C: Client> Model<C> {
-    /// `objc_autoreleaseReturnValue`.
+    /// `objc_autoreleaseReturnValue`, to a caller that does not claim the object at once.
     pub fn autorelease_return(&self, id: Id) -> Id {
-        if self.can_enter_pool(id) {
-            self.settle_pending();
-            self.thread().pending = Some(id);
-        }
-        id
+        self.autorelease(id)
     }
 
-    /// `objc_retainAutoreleasedReturnValue`.
+    /// `objc_retainAutoreleasedReturnValue`, anywhere but directly after a return. Whoever got
+    /// that return may be counting on the pool to keep the object, so the claim must not take it.
     pub fn claim(&self, id: Id) -> Id {
-        if !self.accept_hand_off(id) {
-            self.retain(id);
-        }
-        id
+        self.retain(id)
     }
 
-    /// `objc_unsafeClaimAutoreleasedReturnValue`.
+    /// `objc_unsafeClaimAutoreleasedReturnValue`, anywhere but directly after a return.
     pub fn unsafe_claim(&self, id: Id) -> Id {
-        if self.accept_hand_off(id) {
-            self.release(id);
-        }
         id
     }
 
-    /// The object that the current thread has returned and nothing has yet claimed or pooled.
-    pub fn pending(&self) -> Option<Id> {
-        self.thread().pending
+    /// A return that its caller claims at once. The reference changes hands, and no pool sees it.
+    pub fn return_and_claim(&self, id: Id) -> Id {
+        id
     }
 
-    fn accept_hand_off(&self, id: Id) -> bool {
-        if matches!(id, Id::Nil | Id::Tagged(_)) {
-            return false;
-        }
-        let accepted = self.thread().pending.take_if(|pending| *pending == id);
-        self.settle_pending();
-        accepted.is_some()
-    }
-
-    /// Turns an unclaimed return into the entry that a plain autorelease would have made.
-    fn settle_pending(&self) {
-        let mut thread = self.thread();
-        if let Some(id) = thread.pending.take() {
-            thread.entries.push(Entry::Release(id));
-        }
+    /// A return that its caller gives to the unsafe claim at once, which releases the reference.
+    pub fn return_and_unsafe_claim(&self, id: Id) -> Id {
+        self.release(id);
+        id
     }
 }
 

@@ -70,7 +70,7 @@ fn a_dying_object_ignores_counts_pools_and_weak_stores() {
     in_next_dealloc(&model, |model, this| {
         model.release(model.autorelease(model.autorelease_return(model.retain(this))));
         model.release(this);
-        assert_eq!((model.entries(), model.pending()), (vec![], None));
+        assert_eq!(model.entries(), []);
         assert_eq!((model.load_weak_retained(1), model.store_weak(2, this)), (Id::Nil, Id::Nil));
         assert_eq!(model.weak_bits(1), this);
     });
@@ -99,26 +99,24 @@ fn only_counted_and_immortal_objects_enter_pools() {
     for id in [Id::Nil, Id::Tagged(1)] {
         model.unsafe_claim(model.claim(model.autorelease_return(model.autorelease(id))));
     }
-    assert_eq!((model.pending(), model.entries()), (Some(a), vec![]));
+    assert_eq!(model.entries(), [Entry::Release(a)]);
     model.autorelease(Id::Immortal);
     assert_eq!(model.entries(), [Entry::Release(a), Entry::Release(Id::Immortal)]);
 }
 
 #[test]
-fn a_claim_takes_only_the_pending_object() {
+fn a_claim_at_the_call_site_takes_the_reference() {
     let (model, a, b) = start();
-    model.claim(model.autorelease_return(a));
-    assert_eq!((model.count(a), model.entries()), (Some(1), vec![]));
-    model.autorelease_return(a);
-    model.claim(b);
-    model.unsafe_claim(a);
-    assert_eq!(
-        (model.count(b), model.entries(), gone(&model)),
-        (Some(2), vec![Entry::Release(a)], vec![])
-    );
-    model.release(b);
-    model.unsafe_claim(model.autorelease_return(b));
-    assert_eq!(gone(&model), [b]);
+    assert_eq!((model.return_and_claim(a), model.return_and_unsafe_claim(b)), (a, b));
+    assert_eq!((model.count(a), model.entries(), gone(&model)), (Some(1), vec![], vec![b]));
+}
+
+#[test]
+fn a_claim_in_a_later_call_leaves_a_return_in_the_pool() {
+    let (model, a, _) = start();
+    assert_eq!(model.unsafe_claim(model.autorelease_return(a)), a);
+    model.release(model.claim(a));
+    assert_eq!((model.count(a), model.entries()), (Some(1), vec![Entry::Release(a)]));
 }
 
 #[test]

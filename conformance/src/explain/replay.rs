@@ -259,7 +259,7 @@ impl Replay<'_> {
     fn thread(&self, model: &Model<Self>, thread: usize, mut pages: Vec<Page>) -> Thread {
         let book = self.book.borrow();
         model.switch_to(thread);
-        let (entries, pending) = (model.entries(), model.pending());
+        let (entries, pending) = (model.entries(), None);
         model.switch_to(self.thread.get());
         let mut pools = book.pools[thread].iter();
         let mut slots = entries.into_iter().filter_map(|entry| match entry {
