@@ -14,7 +14,7 @@
 pub use crate::bias::is_biased;
 pub use crate::heap::{MemoryStatistics, memory_in_use, memory_statistics};
 pub use crate::pool::{
-    BadPop, PAGE_SIZE, PageStatistics, PoolStatistics, SLOTS_PER_PAGE, describe_pools,
+    BadPop, CallSite, PAGE_SIZE, PageStatistics, PoolStatistics, SLOTS_PER_PAGE, describe_pools,
     pool_statistics, print_pools,
 };
 pub use crate::value::{ValueCallback, drop_value, new_with_value, value};
@@ -157,36 +157,81 @@ pub unsafe fn retain_autorelease(object: Id) -> Id {
     }
 }
 
-/// `objc_autoreleaseReturnValue`.
+/// `objc_autoreleaseReturnValue` for a caller that is not known: an [`autorelease`].
 #[inline]
 pub unsafe fn autorelease_return(object: Id) -> Id {
-    // SAFETY: I1.
-    unsafe {
-        match Object::from_id(object) {
-            Some(live) if !live.is_in_dealloc() => Pools::current().offer(live).id(),
-            _ => object,
-        }
-    }
+    // SAFETY: I1: the caller gives up a reference.
+    unsafe { autorelease(object) }
 }
 
-/// `objc_retainAutoreleaseReturnValue`.
+/// `objc_retainAutoreleaseReturnValue` for a caller that is not known: a [`retain_autorelease`].
 #[inline]
 pub unsafe fn retain_autorelease_return(object: Id) -> Id {
-    // SAFETY: I1.
+    // SAFETY: I1: the caller keeps the object from being freed.
+    unsafe { retain_autorelease(object) }
+}
+
+/// `objc_retainAutoreleasedReturnValue` at a site that is not known: a [`retain`].
+#[inline]
+pub unsafe fn claim(object: Id) -> Id {
+    // SAFETY: I1: the caller keeps the object from being freed.
+    unsafe { retain(object) }
+}
+
+/// `objc_unsafeClaimAutoreleasedReturnValue` at a site that is not known: it does nothing.
+#[inline]
+pub unsafe fn unsafe_claim(object: Id) -> Id {
+    object
+}
+
+/// `objc_autoreleaseReturnValue`. A claim at `site` may take the reference, until the thread's
+/// next push, pop, autorelease, return or claim at a site puts it in the pool.
+#[inline]
+pub unsafe fn autorelease_return_to(object: Id, site: CallSite) -> Id {
+    // SAFETY: I1: the caller gives up a reference, and the object is not being deallocated.
     unsafe {
         match Object::from_id(object) {
-            Some(object) => object.retain_then(|live| Pools::current().offer(live)).id(),
+            Some(live) if !live.is_in_dealloc() => Pools::current().offer(live, site).id(),
             _ => object,
         }
     }
 }
 
-/// `objc_retainAutoreleasedReturnValue`.
+/// `objc_retainAutoreleaseReturnValue`: a [`retain`], then an [`autorelease_return_to`].
 #[inline]
-pub unsafe fn claim(object: Id) -> Id {
-    // SAFETY: I1.
+pub unsafe fn retain_autorelease_return_to(object: Id, site: CallSite) -> Id {
+    // SAFETY: I1: the caller keeps the object from being freed. The retain makes the reference.
+    unsafe {
+        match Object::from_id(object) {
+            Some(object) => object.retain_then(move |live| Pools::current().offer(live, site)).id(),
+            _ => object,
+        }
+    }
+}
+
+/// `objc_retainAutoreleasedReturnValue`. It takes the pending return if that has this object and
+/// this site, and otherwise retains.
+#[inline]
+pub unsafe fn claim_at(object: Id, site: CallSite) -> Id {
+    // SAFETY: I1: the contract is the same.
+    unsafe { claim_if(object, |pending| site.is(pending)) }
+}
+
+/// `objc_unsafeClaimAutoreleasedReturnValue`. It releases the pending return if that has this
+/// object and this site, so the object that it returns may have been freed.
+#[inline]
+pub unsafe fn unsafe_claim_at(object: Id, site: CallSite) -> Id {
+    // SAFETY: I1: the contract is the same.
+    unsafe { unsafe_claim_if(object, |pending| site.is(pending)) }
+}
+
+/// Like [`claim_at`], for a caller that can recognise its site but not name it. `is_here` is asked
+/// only if this object's return is pending, and must not call the runtime.
+#[inline(always)]
+pub unsafe fn claim_if(object: Id, is_here: impl FnOnce(CallSite) -> bool) -> Id {
+    // SAFETY: I1: the caller keeps the object from being freed.
     match unsafe { Object::from_id(object) } {
-        Some(object) if !Pools::current().accept(object) => apart(move || {
+        Some(object) if !Pools::current().accept(object, is_here) => apart(move || {
             Pools::current().settle();
             object.retain().id()
         }),
@@ -194,13 +239,13 @@ pub unsafe fn claim(object: Id) -> Id {
     }
 }
 
-/// `objc_unsafeClaimAutoreleasedReturnValue`. The object that it returns may have been freed.
-#[inline]
-pub unsafe fn unsafe_claim(object: Id) -> Id {
-    // SAFETY: I1, and a pending return owns a reference (I4).
+/// Like [`unsafe_claim_at`], with `is_here` as for [`claim_if`].
+#[inline(always)]
+pub unsafe fn unsafe_claim_if(object: Id, is_here: impl FnOnce(CallSite) -> bool) -> Id {
+    // SAFETY: I1 as in `claim_if`. The release gives up the pending return's reference (I4).
     unsafe {
         match Object::from_id(object) {
-            Some(object) if Pools::current().accept(object) => object.release(),
+            Some(object) if Pools::current().accept(object, is_here) => object.release(),
             Some(_) => Pools::current().settle(),
             None => {}
         }

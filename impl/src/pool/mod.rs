@@ -24,6 +24,31 @@ use token::Marker;
 /// In [`Pools::hand_off`]: the thread has started, and no debug option is on.
 const FAST: usize = 1;
 
+/// The place that a function returns an object to. Only a claim at the same site can take the
+/// reference, since any other caller may be relying on the pool to keep the object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct CallSite(usize);
+
+impl CallSite {
+    /// Any number but zero names a site. A claim at zero takes nothing.
+    #[inline(always)]
+    pub const fn new(number: usize) -> Self {
+        Self(number)
+    }
+
+    /// The number that it was made with.
+    #[inline(always)]
+    pub const fn get(self) -> usize {
+        self.0
+    }
+
+    #[inline(always)]
+    pub(crate) fn is(self, other: Self) -> bool {
+        self == other && self.0 != 0
+    }
+}
+
 #[repr(C)]
 pub(crate) struct Pools {
     /// The next free slot of the hot page. Null, for no page, looks like a page that is full.
@@ -31,6 +56,8 @@ pub(crate) struct Pools {
     /// The address of the pending return, if any, plus [`FAST`]. One comparison with `FAST` thus
     /// rules out everything that a fast path does not handle.
     hand_off: Cell<usize>,
+    /// Where the pending return was returned to. It means nothing while there is none.
+    site: Cell<CallSite>,
     /// The latest marker, with the hot page's depth and no slot.
     stamp: Cell<Marker>,
     /// The position of the innermost pool that is being drained, or zero.
@@ -137,28 +164,31 @@ impl Pools {
         object
     }
 
-    /// Like [`Pools::autorelease`], but the reference waits for a claim.
+    /// Like [`Pools::autorelease`], but the reference waits for a claim at `site`.
     #[inline(always)]
-    pub(crate) unsafe fn offer(&self, object: Object) -> Object {
+    pub(crate) unsafe fn offer(&self, object: Object, site: CallSite) -> Object {
         if self.hand_off.get() != FAST {
-            return rarely(move || self.offer_slowly(object));
+            return rarely(move || Self::current().offer_slowly(object, site));
         }
         self.hand_off.set(entry_for(object) + FAST);
+        self.site.set(site);
         object
     }
 
-    fn offer_slowly(&self, object: Object) -> Object {
+    fn offer_slowly(&self, object: Object, site: CallSite) -> Object {
         Thread::current().start();
         self.settle();
         self.hand_off.set(self.hand_off.get() + entry_for(object));
+        self.site.set(site);
         object
     }
 
-    /// Takes the pending return if it is this object. If not, the caller must settle it.
+    /// Takes the pending return if it is this object, returned to a site that `is_here` accepts.
+    /// If not, the caller must settle it.
     #[inline(always)]
-    pub(crate) fn accept(&self, object: Object) -> bool {
+    pub(crate) fn accept(&self, object: Object, is_here: impl FnOnce(CallSite) -> bool) -> bool {
         let hand_off = self.hand_off.get();
-        let accepted = hand_off & !FAST == entry_for(object);
+        let accepted = hand_off & !FAST == entry_for(object) && is_here(self.site.get());
         if accepted {
             self.hand_off.set(hand_off & FAST);
         }

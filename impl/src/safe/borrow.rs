@@ -2,7 +2,7 @@
 
 use super::unwind::Mark;
 use super::{Pool, Strong};
-use crate::raw::{self, Id};
+use crate::raw::{self, CallSite, Id};
 use std::ffi::c_void;
 use std::fmt;
 use std::marker::PhantomData;
@@ -92,15 +92,16 @@ impl<T: fmt::Display> fmt::Display for Autoreleased<'_, T> {
 #[derive(Debug)]
 pub struct Returned<'pool, T> {
     object: Autoreleased<'pool, T>,
+    site: CallSite,
     /// The hand-off is within one thread.
     thread: PhantomData<&'pool Pool>,
 }
 
 impl<'pool, T> Returned<'pool, T> {
-    /// Its reference has just been returned or set aside, and backs nothing else.
+    /// Its reference has just been returned to `site` or set aside, and backs nothing else.
     #[inline(always)]
-    pub(super) unsafe fn new(object: Autoreleased<'pool, T>) -> Self {
-        Self { object, thread: PhantomData }
+    pub(super) unsafe fn new(object: Autoreleased<'pool, T>, site: CallSite) -> Self {
+        Self { object, site, thread: PhantomData }
     }
 
     /// `objc_retainAutoreleasedReturnValue`: takes the reference if it has not yet entered the
@@ -108,7 +109,7 @@ impl<'pool, T> Returned<'pool, T> {
     #[inline]
     pub fn claim(self) -> Strong<T> {
         // SAFETY: S2, and a claim gives a reference.
-        unsafe { Strong::from_id(raw::claim(Strong::as_id(self.object.as_strong()))) }
+        unsafe { Strong::from_id(raw::claim_at(Strong::as_id(self.object.as_strong()), self.site)) }
     }
 
     /// `objc_unsafeClaimAutoreleasedReturnValue`: releases the reference now, if it has not yet
@@ -117,7 +118,7 @@ impl<'pool, T> Returned<'pool, T> {
     pub fn discard(self) {
         let mark = Mark::new();
         // SAFETY: S2. The borrow ends here.
-        unsafe { raw::unsafe_claim(Strong::as_id(self.object.as_strong())) };
+        unsafe { raw::unsafe_claim_at(Strong::as_id(self.object.as_strong()), self.site) };
         mark.resume();
     }
 

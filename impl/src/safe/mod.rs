@@ -4,8 +4,8 @@
 //!
 //! - **S1, owners.** A [`Strong<T>`] owns one reference to an object that holds a `T`.
 //! - **S2, borrows.** Each [`Autoreleased`] and [`Returned`] is backed by a reference that is not
-//!   released before the closure of its [`Pool`] ends. A claim may take the pending reference of
-//!   a newer return of the same object, but then leaves its own, which lasts as long.
+//!   released before the closure of its [`Pool`] ends. Each return has a call site of its own, so
+//!   only the claim that consumes its `Returned` can take that reference.
 //! - **S3, nesting.** A pool is popped only when every [`Pool`] made since its push has ended.
 //! - **S4, lifetimes.** Only `'static` values enter a pool, and a pool never leaves its thread.
 //! - **S5, variables.** A [`Weak<T>`] owns a cell, which is a weak variable that holds null or an
@@ -28,6 +28,7 @@ pub use pool::{Pool, autoreleasepool};
 pub use strong::{Strong, Unretained};
 pub use weak::Weak;
 
+use crate::raw::CallSite;
 use std::cell::Cell;
 
 #[cfg(doctest)]
@@ -40,11 +41,22 @@ pub(crate) struct Counters {
     depth: Cell<usize>,
     /// The panics that have been caught and not yet resumed.
     caught: Cell<usize>,
+    /// The number of the latest return's call site.
+    last_site: Cell<usize>,
 }
 
 #[inline(always)]
 fn counters() -> &'static Counters {
     &crate::thread::Thread::current().safe
+}
+
+/// A site that no other return of this thread has had. The numbers count down from the top, far
+/// from the addresses and small numbers that callers of `raw` use.
+#[inline(always)]
+fn new_call_site() -> CallSite {
+    let last = &counters().last_site;
+    last.set(last.get().wrapping_sub(1));
+    CallSite::new(last.get())
 }
 
 /// The last step of a thread's exit, when its pools have drained.

@@ -2,7 +2,7 @@
 
 use super::nesting::Level;
 use super::unwind::Mark;
-use super::{Autoreleased, Returned, Strong};
+use super::{Autoreleased, Returned, Strong, new_call_site};
 use crate::raw::{self, Id, Token};
 use std::cell::Cell;
 use std::fmt;
@@ -71,10 +71,11 @@ impl Pool {
     /// [claims](Returned::claim) it at once, it never enters the pool.
     #[inline]
     pub fn returning<T: 'static>(&self, object: Strong<T>) -> Returned<'_, T> {
+        let site = new_call_site();
         // SAFETY: S1 gives the reference, and S2 holds since the next push puts it in this pool.
         unsafe {
-            let id = self.keep(object, |id| raw::autorelease_return(id));
-            Returned::new(Autoreleased::new(id))
+            let id = self.keep(object, |id| raw::autorelease_return_to(id, site));
+            Returned::new(Autoreleased::new(id), site)
         }
     }
 

@@ -10,7 +10,7 @@ fn assert_refused(token: Token, cause: BadPop) {
         let before = raw::describe_pools();
         assert_eq!(unsafe { raw::pop(token) }, Err(cause));
         assert_eq!(raw::describe_pools(), before);
-        unsafe { raw::autorelease_return(plain()) };
+        unsafe { raw::autorelease_return_to(plain(), SITE) };
     }
 }
 

@@ -12,19 +12,23 @@ fn state(object: Id) -> (usize, usize, bool) {
 #[test]
 fn each_strong_entry_point_returns_its_argument_and_has_its_effect() {
     type Step = (unsafe fn(Id) -> Id, (usize, usize, bool));
-    let steps: [Step; 12] = [
+    let steps: [Step; 16] = [
         (raw::retain, (2, 0, false)),
         (raw::autorelease, (2, 1, false)),
         (raw::retain_autorelease, (3, 2, false)),
-        (raw::retain_autorelease_return, (4, 2, true)),
-        (raw::claim, (4, 2, false)),
-        (raw::claim, (5, 2, false)),
-        (raw::autorelease_return, (5, 2, true)),
-        (raw::unsafe_claim, (4, 2, false)),
-        (raw::unsafe_claim, (4, 2, false)),
-        (raw::autorelease_return, (4, 2, true)),
-        (raw::retain_autorelease_return, (5, 3, true)),
-        (raw::retain_autorelease, (6, 5, false)),
+        (|id| unsafe { raw::retain_autorelease_return_to(id, SITE) }, (4, 2, true)),
+        (|id| unsafe { raw::claim_at(id, SITE) }, (4, 2, false)),
+        (|id| unsafe { raw::claim_at(id, SITE) }, (5, 2, false)),
+        (|id| unsafe { raw::autorelease_return_to(id, SITE) }, (5, 2, true)),
+        (|id| unsafe { raw::unsafe_claim_at(id, SITE) }, (4, 2, false)),
+        (|id| unsafe { raw::unsafe_claim_at(id, SITE) }, (4, 2, false)),
+        (|id| unsafe { raw::autorelease_return_to(id, SITE) }, (4, 2, true)),
+        (|id| unsafe { raw::retain_autorelease_return_to(id, SITE) }, (5, 3, true)),
+        (raw::unsafe_claim, (5, 3, true)),
+        (raw::claim, (6, 3, true)),
+        (raw::autorelease_return, (6, 5, false)),
+        (raw::retain_autorelease_return, (7, 6, false)),
+        (raw::retain_autorelease, (8, 7, false)),
     ];
     on_new_thread(|| unsafe {
         let object = plain();
@@ -37,16 +41,33 @@ fn each_strong_entry_point_returns_its_argument_and_has_its_effect() {
     });
 }
 
+/// Each kind of claim, and the count that it leaves an object with if it gets no hand-off.
+type Claim = (unsafe fn(Id, CallSite) -> Id, usize);
+const CLAIMS: [Claim; 2] = [(raw::claim_at, 2), (raw::unsafe_claim_at, 1)];
+
 #[test]
 fn a_claim_of_another_object_puts_the_return_in_the_pool() {
-    for (claim, count) in [(raw::claim as unsafe fn(Id) -> Id, 2), (raw::unsafe_claim, 1)] {
+    for (claim, count) in CLAIMS {
         on_new_thread(|| unsafe {
-            let (returned, other) = (raw::autorelease_return(plain()), plain());
-            assert_eq!(claim(other), other);
+            let (returned, other) = (raw::autorelease_return_to(plain(), SITE), plain());
+            assert_eq!(claim(other, SITE), other);
             assert_eq!(state(other), (count, 1, false));
             assert_eq!(raw::retain_count(returned), 1);
             (0..count).for_each(|_| raw::release(other));
         });
+    }
+}
+
+#[test]
+fn a_claim_at_another_site_or_at_zero_puts_the_return_in_the_pool() {
+    for (claim, count) in CLAIMS {
+        for [returned_to, claimed_at] in [[1, 2], [0, 0]].map(|sites| sites.map(CallSite::new)) {
+            on_new_thread(|| unsafe {
+                let object = claim(raw::autorelease_return_to(plain(), returned_to), claimed_at);
+                assert_eq!(state(object), (count, 1, false));
+                (1..count).for_each(|_| raw::release(object));
+            });
+        }
     }
 }
 
@@ -74,8 +95,8 @@ fn a_dying_object_enters_no_pool_and_no_weak_variable_and_dies_once() {
                 raw::retain,
                 raw::autorelease,
                 raw::retain_autorelease,
-                raw::autorelease_return,
-                raw::retain_autorelease_return,
+                |id| raw::autorelease_return_to(id, SITE),
+                |id| raw::retain_autorelease_return_to(id, SITE),
             ] {
                 seen.push((call(dying) == dying, state(dying)));
                 raw::release(dying);

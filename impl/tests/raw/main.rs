@@ -8,10 +8,12 @@ mod pages;
 mod threads;
 mod weak;
 
-use arcspec_runtime::raw::{self, Id};
+use arcspec_runtime::raw::{self, CallSite, Id};
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex};
+
+const SITE: CallSite = CallSite::new(1);
 
 /// Runs on a thread that has never used the runtime, and waits until it has wholly gone.
 fn on_new_thread<R: Send>(body: impl FnOnce() -> R + Send) -> R {

@@ -60,7 +60,7 @@ fn a_placeholder_becomes_a_boundary_when_its_pool_is_used() {
     let uses: [fn(); 3] = [
         || autorelease_new(1),
         || _ = raw::push(),
-        || unsafe { _ = [plain(), plain()].map(|object| raw::autorelease_return(object)) },
+        || unsafe { _ = [plain(), plain()].map(|object| raw::autorelease_return_to(object, SITE)) },
     ];
     for use_pool in uses {
         on_new_thread(|| unsafe {
@@ -78,7 +78,7 @@ fn a_placeholder_becomes_a_boundary_when_its_pool_is_used() {
 fn popping_a_placeholder_releases_an_unclaimed_return() {
     on_new_thread(|| unsafe {
         let (log, pool) = (Deallocs::default(), raw::push());
-        raw::autorelease_return(log.object(1));
+        raw::autorelease_return_to(log.object(1), SITE);
         assert!(raw::pool_statistics().pending_return);
         raw::pop(pool).unwrap();
         assert_eq!(log.take(), [1]);
@@ -89,9 +89,9 @@ fn popping_a_placeholder_releases_an_unclaimed_return() {
 fn claimed_returns_and_tagged_pointers_take_no_slot() {
     on_new_thread(|| unsafe {
         raw::push();
-        raw::release(raw::claim(raw::autorelease_return(plain())));
+        raw::release(raw::claim_at(raw::autorelease_return_to(plain(), SITE), SITE));
         raw::autorelease(raw::tagged(5));
-        raw::retain_autorelease_return(raw::tagged(5));
+        raw::retain_autorelease_return_to(raw::tagged(5), SITE);
         let pools = raw::pool_statistics();
         assert!(pools.placeholder && !pools.pending_return && pools.pages.is_empty());
     });
@@ -167,7 +167,7 @@ fn the_dump_shows_each_page_boundary_and_object() {
         );
         autorelease_new(504);
         let object = raw::autorelease(plain());
-        let returned = raw::autorelease_return(plain());
+        let returned = raw::autorelease_return_to(plain(), SITE);
 
         let dump = raw::describe_pools();
         let lines: Vec<_> = dump.lines().collect();

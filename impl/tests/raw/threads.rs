@@ -27,7 +27,7 @@ fn a_thread_with_no_pool_holds_its_temporaries_in_its_own_pages_until_it_exits()
 fn exit_drains_a_return_that_is_all_the_thread_ever_did() {
     let log = Deallocs::default();
     let object = Sent(log.object(1));
-    on_new_thread(|| unsafe { _ = raw::autorelease_return(object.get()) });
+    on_new_thread(|| unsafe { _ = raw::autorelease_return_to(object.get(), SITE) });
     assert_eq!(log.take(), [1]);
 }
 

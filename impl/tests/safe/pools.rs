@@ -50,14 +50,14 @@ fn a_return_skips_the_pool_only_if_it_is_claimed_at_once() {
 }
 
 #[test]
-fn discarding_one_return_of_an_object_leaves_the_other_valid() {
+fn discarding_an_older_return_does_not_take_a_newer_one_of_the_same_object() {
     let log = Log::default();
     autoreleasepool(|pool| {
         let object = log.object("twice");
         let older = pool.returning(object.clone());
         let newer = pool.returning(object).unclaimed();
         older.discard();
-        assert_eq!(Strong::count(newer.as_strong()), 1);
+        assert_eq!(Strong::count(newer.as_strong()), 2);
         pool.returning(log.object("once")).discard();
         assert_eq!(log.take(), "once");
     });

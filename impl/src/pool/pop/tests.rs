@@ -4,15 +4,17 @@ use super::*;
 use crate::raw;
 use crate::tests::{alone, plain};
 
+const SITE: raw::CallSite = raw::CallSite::new(1);
+
 #[test]
 fn with_no_debug_option_the_fast_paths_stay_open_after_each_kind_of_return() {
     alone(|| unsafe {
         let pools = Pools::current();
         raw::autorelease(plain());
         assert!(pools.free_slot().is_some());
-        raw::unsafe_claim(raw::autorelease_return(plain()));
+        raw::unsafe_claim_at(raw::autorelease_return_to(plain(), SITE), SITE);
         assert!(pools.free_slot().is_some());
-        raw::autorelease_return(plain());
+        raw::autorelease_return_to(plain(), SITE);
         assert!(pools.free_slot().is_none());
         let pool = pools.push();
         assert!(pools.hot_boundary(Marker::from_token(pool)).is_some());
