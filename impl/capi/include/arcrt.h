@@ -47,11 +47,15 @@ void objc_autoreleasePoolPop(void *token);
 void *objc_autorelease(void *object);
 void *objc_retainAutorelease(void *object);
 
-/* The return-value handshake. A claim of the object just returned always gets its reference. */
+/* The return-value handshake. On x86-64 and aarch64, a claim takes the returned reference if it
+ * directly follows the call that returned the object, as in compiled ARC code. Any other return
+ * is an autorelease, any other claim a retain, and any other unsafe claim does nothing. */
 
 void *objc_autoreleaseReturnValue(void *object);
 void *objc_retainAutoreleaseReturnValue(void *object);
 void *objc_retainAutoreleasedReturnValue(void *object);
+/* The same, for callers on aarch64 that put no marker instruction before it. */
+void *objc_claimAutoreleasedReturnValue(void *object);
 void *objc_unsafeClaimAutoreleasedReturnValue(void *object);
 
 /* Weak references. Storing an object whose dealloc has begun stores NULL, in both forms. */

@@ -1,6 +1,9 @@
 //! `libarcrt`: Clang's ARC entry points over [`arcspec_runtime::raw`], declared in
 //! `include/arcrt.h`.
 
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod handshake;
+
 use arcspec_runtime::raw::{self, Callback, Id, Token};
 use std::ffi::{c_uint, c_void};
 
@@ -15,7 +18,7 @@ macro_rules! export {
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $name($($argument: $type),*) $(-> $result)? {
             #[allow(unused_unsafe, reason = "some of the functions are safe")]
-            // SAFETY: I1 of the runtime, which passes to the C caller.
+            // SAFETY: the C caller keeps I1 of the runtime.
             unsafe { raw::$function($($argument),*) }
         }
     )*};
@@ -31,11 +34,6 @@ export! {
     objc_autorelease(object: Id) -> Id = autorelease;
     objc_retainAutorelease(object: Id) -> Id = retain_autorelease;
     _objc_autoreleasePoolPrint() = print_pools;
-
-    objc_autoreleaseReturnValue(object: Id) -> Id = autorelease_return;
-    objc_retainAutoreleaseReturnValue(object: Id) -> Id = retain_autorelease_return;
-    objc_retainAutoreleasedReturnValue(object: Id) -> Id = claim;
-    objc_unsafeClaimAutoreleasedReturnValue(object: Id) -> Id = unsafe_claim;
 
     objc_initWeak(variable: *mut Id, object: Id) -> Id = init_weak;
     objc_initWeakOrNil(variable: *mut Id, object: Id) -> Id = init_weak;
@@ -55,6 +53,16 @@ export! {
     arc_port_memory_in_use() -> usize = memory_in_use;
 }
 
+// On other processors the call site is not known, so there is no hand-off.
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+export! {
+    objc_autoreleaseReturnValue(object: Id) -> Id = autorelease_return;
+    objc_retainAutoreleaseReturnValue(object: Id) -> Id = retain_autorelease_return;
+    objc_retainAutoreleasedReturnValue(object: Id) -> Id = claim;
+    objc_claimAutoreleasedReturnValue(object: Id) -> Id = claim;
+    objc_unsafeClaimAutoreleasedReturnValue(object: Id) -> Id = unsafe_claim;
+}
+
 /// Runs a run loop's pool observers: 1 on entry, 32 before waiting and 128 on exit. They do
 /// nothing for any other activity.
 ///
@@ -63,7 +71,7 @@ export! {
 /// The contract of [`raw`].
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn arc_port_run_loop(activity: c_uint) {
-    // SAFETY: I1 of the runtime, which passes to the C caller.
+    // SAFETY: the C caller keeps I1 of the runtime.
     let result = unsafe {
         match activity {
             1 => return raw::run_loop_entry(),

@@ -18,6 +18,18 @@ static CLIENT: LazyLock<Program> = LazyLock::new(|| Program::c("client"));
 static CASES: LazyLock<Program> = LazyLock::new(|| Program::c("cases"));
 static STRESS: LazyLock<Program> = LazyLock::new(|| Program::c("stress"));
 
+/// Cargo puts both forms of the library beside this test.
+fn library(extension: &str) -> PathBuf {
+    env::current_exe().unwrap().with_file_name("libarcrt").with_extension(extension)
+}
+
+/// The C compiler, with these arguments.
+fn cc_with(arguments: &[&str]) -> Command {
+    let mut compiler = cc();
+    compiler.args(arguments);
+    compiler
+}
+
 struct Program(PathBuf);
 
 impl Program {
@@ -25,13 +37,9 @@ impl Program {
         Self::build(cc(), &format!("{name}.c"), name, env::consts::DLL_EXTENSION)
     }
 
-    /// Cargo puts both forms of the library beside this test.
     fn build(mut compiler: Command, source: &str, name: &str, library_extension: &str) -> Self {
         let package = Path::new(env!("CARGO_MANIFEST_DIR"));
-        let library = env::current_exe()
-            .unwrap()
-            .with_file_name("libarcrt")
-            .with_extension(library_extension);
+        let library = library(library_extension);
         let program = library.with_file_name(format!("arcrt-{name}"));
         // Another test process may be running the program, so it is replaced in one step.
         let draft = program.with_extension(std::process::id().to_string());
@@ -115,6 +123,22 @@ fn the_client_runs_on_the_static_library() {
     Program::build(cc(), "client.c", "static", "a").run(&[], &[]).assert_ok();
 }
 
+/// Each way to link a program: a name, the compiler's arguments, and the library's extension.
+const LINKS: [(&str, &[&str], &str); 4] = [
+    ("lazy", &["-Wl,-z,lazy"], "so"),
+    ("now", &["-Wl,-z,now", "-fno-plt"], "so"),
+    ("no-pie", &["-fno-pie", "-no-pie"], "so"),
+    ("static", &[], "a"),
+];
+
+#[test]
+fn only_a_claim_that_directly_follows_the_call_gets_a_hand_off() {
+    for (link, arguments, extension) in LINKS {
+        let name = format!("sites-{link}");
+        Program::build(cc_with(arguments), "sites.c", &name, extension).run(&[], &[]).assert_ok();
+    }
+}
+
 #[test]
 fn the_debug_options_change_no_behaviour_inside_pools() {
     for option in [OPTIONS[0], OPTIONS[2]] {
@@ -169,8 +193,7 @@ mod process {
 
     #[test]
     fn a_thread_may_exit_after_a_library_that_embeds_the_runtime_is_closed() {
-        let mut compiler = cc();
-        compiler.args(["-shared", "-fPIC", "-Wl,-Bsymbolic"]);
+        let compiler = cc_with(&["-shared", "-fPIC", "-Wl,-Bsymbolic"]);
         let Program(plugin) = Program::build(compiler, "plugin.c", "plugin", "a");
         SHARED.run(&["unload", plugin.to_str().unwrap()], &[]).assert_ok();
     }
@@ -271,18 +294,40 @@ fn address_sanitizer_sees_use_after_free() {
     assert!(report.contains("heap-use-after-free"), "{report}");
 }
 
+/// Compiles Objective-C with ARC for this target, and returns the object file.
+fn compile_with_arc(source: &str, arguments: &[&str]) -> PathBuf {
+    let package = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let name = format!("{source}{}.o", arguments.concat());
+    let object = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    let mut clang = Command::new("clang");
+    clang.arg(format!("--target={}-linux-gnu", env::consts::ARCH)).args(arguments);
+    clang.args(["-fobjc-arc", "-fobjc-runtime=gnustep-1.9", "-fno-objc-exceptions"]);
+    clang.args(["-fno-exceptions", "-fPIC", "-Wall", "-Wextra", "-Werror", "-c", "-I"]);
+    clang.arg(package.join("include")).arg(package.join("tests/programs").join(source));
+    let built = Outcome::of(clang.arg("-o").arg(&object));
+    assert!(built.status.success(), "{}", built.stderr);
+    object
+}
+
 #[test]
 #[ignore = "needs clang"]
 fn compiled_objective_c_runs() {
     for level in ["-O0", "-O2"] {
-        let mut clang = Command::new("clang");
-        clang.args([
-            level,
-            "-fobjc-arc",
-            "-fobjc-runtime=gnustep-1.9",
-            "-fno-objc-exceptions",
-            "-fno-exceptions",
-        ]);
-        Program::build(clang, "arc.m", level, "so").run(&[], &[]).assert_ok();
+        let object = compile_with_arc("arc.m", &[level]);
+        Program::build(cc(), object.to_str().unwrap(), level, "so").run(&[], &[]).assert_ok();
+    }
+}
+
+#[test]
+#[ignore = "needs clang"]
+fn code_without_arc_keeps_a_returned_object_until_the_pop() {
+    for options in [["-O0", "-fplt"], ["-O0", "-fno-plt"], ["-O2", "-fplt"], ["-O2", "-fno-plt"]] {
+        let object = compile_with_arc("mixed.m", &options);
+        for (link, arguments, extension) in LINKS {
+            let mut compiler = cc_with(arguments);
+            compiler.args(options).arg(&object);
+            let name = format!("mixed-{link}{}", options.concat());
+            Program::build(compiler, "mixed.c", &name, extension).run(&[], &[]).assert_ok();
+        }
     }
 }

@@ -1,4 +1,5 @@
 /* Misuse and diagnostics. argv[1] names the case. Each dealloc prints a line. */
+#include "sites.h"
 #include <arcrt.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -99,7 +100,7 @@ static void *no_pool(void *unused) {
     void *pool = objc_autoreleasePoolPush();
     temporary();
     objc_autoreleasePoolPop(pool);
-    objc_release(objc_retainAutoreleasedReturnValue(objc_autoreleaseReturnValue(arc_port_new(say, NULL))));
+    objc_release(claimed(arc_port_new(say, NULL), objc_autoreleaseReturnValue));
     objc_autoreleaseReturnValue(arc_port_new(say, NULL));
     return unused;
 }

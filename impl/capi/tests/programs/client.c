@@ -1,4 +1,5 @@
 /* Calls every export of libarcrt, and checks what each one does. */
+#include "sites.h"
 #include <arcrt.h>
 #include <assert.h>
 #include <pthread.h>
@@ -56,9 +57,10 @@ static void pools(void) {
 
 static void handshake(void) {
     void *pool = objc_autoreleasePoolPush();
-    void *a = objc_retainAutoreleasedReturnValue(objc_autoreleaseReturnValue(named("a")));
+    void *a = claimed(named("a"), objc_autoreleaseReturnValue);
     assert(arc_port_retain_count(a) == 1);
-    objc_unsafeClaimAutoreleasedReturnValue(objc_retainAutoreleaseReturnValue(a));
+    unsafely_claimed(a, objc_retainAutoreleaseReturnValue);
+    objc_release(claimed_with_no_marker(a, objc_retainAutoreleaseReturnValue));
     objc_release(a);
     EXPECT("a");
     objc_autoreleaseReturnValue(named("b"));
