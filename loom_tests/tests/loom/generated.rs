@@ -11,7 +11,7 @@ const MOVES: [&[Step]; 14] = [
     &[Release],
     &[Retain],
     &[Push, Autorelease, Pop],
-    &[Return, Claim],
+    &[ReturnAndClaim],
     &[Load(0)],
     &[Load(0)],
     &[Store(0)],

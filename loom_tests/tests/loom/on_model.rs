@@ -47,7 +47,7 @@ fn call(model: &Model<World>, call: Call) -> Bits {
         Call::Autorelease(object) => _ = model.autorelease(id(object)),
         Call::Pop => model.pop(pools.pop().unwrap()),
         Call::Return(object) => _ = model.autorelease_return(id(object)),
-        Call::Claim(object) => _ = model.claim(id(object)),
+        Call::ReturnAndClaim(object) => _ = model.return_and_claim(id(object)),
         Call::Init(variable, object) | Call::Store(variable, object) => {
             _ = model.store_weak(variable, id(object))
         }

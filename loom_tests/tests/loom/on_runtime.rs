@@ -12,6 +12,9 @@ use std::ptr::null_mut;
 use std::rc::Rc;
 use std::sync::Arc;
 
+/// Both threads use one site, as threads that run the same code do.
+const SITE: raw::CallSite = raw::CallSite::new(1);
+
 /// What an unregistered variable holds.
 const POISON: Id = 0xDEAD0 as Id;
 
@@ -122,8 +125,10 @@ impl World {
                     let pool = self.pools.borrow_mut()[thread].pop();
                     raw::pop(pool.unwrap()).unwrap();
                 }
-                Call::Return(object) => _ = raw::autorelease_return(object as Id),
-                Call::Claim(object) => _ = raw::claim(object as Id),
+                Call::Return(object) => _ = raw::autorelease_return_to(object as Id, SITE),
+                Call::ReturnAndClaim(object) => {
+                    _ = raw::claim_at(raw::autorelease_return_to(object as Id, SITE), SITE)
+                }
                 Call::Init(variable, object) => {
                     _ = raw::init_weak(self.variable(variable), object as Id)
                 }

@@ -26,10 +26,10 @@ pub enum Step {
     /// Writes to the top of the hand, and autoreleases it.
     Autorelease,
     Pop,
-    /// Returns the top of the hand.
+    /// Writes to the top of the hand, and returns it to a site that makes no claim.
     Return,
-    /// Claims the object that was last returned, into the hand.
-    Claim,
+    /// Writes to the top of the hand, returns it, and claims it back at the same site.
+    ReturnAndClaim,
     /// Loads a shared variable, into the hand.
     Load(usize),
     /// Stores the top of the hand in a shared variable.
@@ -81,7 +81,7 @@ pub enum Call {
     Autorelease(Bits),
     Pop,
     Return(Bits),
-    Claim(Bits),
+    ReturnAndClaim(Bits),
     Init(usize, Bits),
     Store(usize, Bits),
     Load(usize),
@@ -125,7 +125,6 @@ pub struct Thread {
     number: usize,
     hand: Vec<Bits>,
     pools: usize,
-    returned: Bits,
     own_is_registered: bool,
 }
 
@@ -177,7 +176,10 @@ impl Thread {
                 self.hand.push(object);
             }
             Step::Retain => self.gain(top, Call::Retain, call),
-            Step::Claim => self.gain(self.returned, Call::Claim, call),
+            Step::ReturnAndClaim => {
+                let object = give();
+                self.gain(object, Call::ReturnAndClaim, call);
+            }
             Step::Push => {
                 self.pools += 1;
                 call(Call::Push);
@@ -209,7 +211,6 @@ impl Thread {
             }
             Step::Pop | Step::Copy(_) | Step::Move(_) | Step::LoadOwn | Step::DestroyOwn => {}
         }
-        self.returned = if matches!(step, Step::Return) { top } else { 0 };
     }
 
     fn gain(&mut self, object: Bits, how: fn(Bits) -> Call, call: Machine) {

@@ -41,9 +41,15 @@ fn retain_against_release() {
 }
 
 #[test]
+fn a_claim_leaves_another_threads_return_of_the_object() {
+    let steps: [&[_]; 2] = [&[Push, Return, Pop], &[ReturnAndClaim, Release]];
+    assert_eq!(check(&program(["a", "a"], "", steps[0], steps[1])), 2);
+}
+
+#[test]
 fn separate_hand_offs_of_one_object() {
     assert_eq!(
-        check(&program(["a", "a"], "", &[Return, Claim, Release], &[Return, Claim, Release])),
+        check(&program(["a", "a"], "", &[ReturnAndClaim, Release], &[ReturnAndClaim, Release])),
         2
     );
 }
