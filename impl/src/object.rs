@@ -50,7 +50,8 @@ pub(crate) struct Object(NonNull<Header>);
 /// Whether an `id` points to an object.
 #[inline(always)]
 pub(crate) fn is_object(id: Id) -> bool {
-    !id.is_null() && id.addr() & 1 == 0
+    // The tag becomes the sign, so one comparison rules out both a tagged pointer and null.
+    id.addr().rotate_right(1).cast_signed() > 0
 }
 
 #[inline(always)]

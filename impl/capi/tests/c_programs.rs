@@ -18,9 +18,26 @@ static CLIENT: LazyLock<Program> = LazyLock::new(|| Program::c("client"));
 static CASES: LazyLock<Program> = LazyLock::new(|| Program::c("cases"));
 static STRESS: LazyLock<Program> = LazyLock::new(|| Program::c("stress"));
 
-/// Cargo puts both forms of the library beside this test.
-fn library(extension: &str) -> PathBuf {
-    env::current_exe().unwrap().with_file_name("libarcrt").with_extension(extension)
+/// Which form of libarcrt a program links.
+#[derive(Clone, Copy)]
+enum Library {
+    Shared,
+    Static,
+    #[cfg(target_os = "linux")]
+    Neither,
+}
+
+impl Library {
+    /// Cargo puts both forms beside this test.
+    fn path(self) -> Option<PathBuf> {
+        let extension = match self {
+            Self::Shared => env::consts::DLL_EXTENSION,
+            Self::Static => "a",
+            #[cfg(target_os = "linux")]
+            Self::Neither => return None,
+        };
+        Some(env::current_exe().unwrap().with_file_name("libarcrt").with_extension(extension))
+    }
 }
 
 /// The C compiler, with these arguments.
@@ -34,13 +51,12 @@ struct Program(PathBuf);
 
 impl Program {
     fn c(name: &str) -> Self {
-        Self::build(cc(), &format!("{name}.c"), name, env::consts::DLL_EXTENSION)
+        Self::build(cc(), &format!("{name}.c"), name, Library::Shared)
     }
 
-    fn build(mut compiler: Command, source: &str, name: &str, library_extension: &str) -> Self {
+    fn build(mut compiler: Command, source: &str, name: &str, library: Library) -> Self {
         let package = Path::new(env!("CARGO_MANIFEST_DIR"));
-        let library = library(library_extension);
-        let program = library.with_file_name(format!("arcrt-{name}"));
+        let program = env::current_exe().unwrap().with_file_name(format!("arcrt-{name}"));
         // Another test process may be running the program, so it is replaced in one step.
         let draft = program.with_extension(std::process::id().to_string());
         compiler
@@ -48,7 +64,7 @@ impl Program {
             .arg(package.join("include"));
         compiler
             .arg(package.join("tests/programs").join(source))
-            .arg(library)
+            .args(library.path())
             .arg("-o")
             .arg(&draft);
         let built = Outcome::of(&mut compiler);
@@ -120,22 +136,22 @@ fn the_client_runs_on_the_shared_library() {
 
 #[test]
 fn the_client_runs_on_the_static_library() {
-    Program::build(cc(), "client.c", "static", "a").run(&[], &[]).assert_ok();
+    Program::build(cc(), "client.c", "static", Library::Static).run(&[], &[]).assert_ok();
 }
 
-/// Each way to link a program: a name, the compiler's arguments, and the library's extension.
-const LINKS: [(&str, &[&str], &str); 4] = [
-    ("lazy", &["-Wl,-z,lazy"], "so"),
-    ("now", &["-Wl,-z,now", "-fno-plt"], "so"),
-    ("no-pie", &["-fno-pie", "-no-pie"], "so"),
-    ("static", &[], "a"),
+/// Each way to link a program: a name, the compiler's arguments, and the library.
+const LINKS: [(&str, &[&str], Library); 4] = [
+    ("lazy", &["-Wl,-z,lazy"], Library::Shared),
+    ("now", &["-Wl,-z,now", "-fno-plt"], Library::Shared),
+    ("no-pie", &["-fno-pie", "-no-pie"], Library::Shared),
+    ("static", &[], Library::Static),
 ];
 
 #[test]
 fn only_a_claim_that_directly_follows_the_call_gets_a_hand_off() {
-    for (link, arguments, extension) in LINKS {
+    for (link, arguments, library) in LINKS {
         let name = format!("sites-{link}");
-        Program::build(cc_with(arguments), "sites.c", &name, extension).run(&[], &[]).assert_ok();
+        Program::build(cc_with(arguments), "sites.c", &name, library).run(&[], &[]).assert_ok();
     }
 }
 
@@ -163,7 +179,7 @@ mod process {
 
     static SHARED: LazyLock<Program> = LazyLock::new(|| Program::c("process"));
     static STATIC: LazyLock<Program> =
-        LazyLock::new(|| Program::build(cc(), "process.c", "process-static", "a"));
+        LazyLock::new(|| Program::build(cc(), "process.c", "process-static", Library::Static));
 
     #[test]
     fn fork_handlers_may_use_the_runtime() {
@@ -191,11 +207,38 @@ mod process {
         SHARED.run(&["sandbox-and-fork"], &[]).assert_ok();
     }
 
+    /// Builds `plugin.c` with this much thread-local data, and gives its path.
+    fn plugin(own_bytes: usize, library: Library) -> String {
+        let size = format!("-DOWN_BYTES={own_bytes}");
+        let compiler = cc_with(&["-shared", "-fPIC", "-Wl,-Bsymbolic", &size]);
+        let Program(path) =
+            Program::build(compiler, "plugin.c", &format!("plugin-{own_bytes}"), library);
+        path.to_str().unwrap().into()
+    }
+
     #[test]
     fn a_thread_may_exit_after_a_library_that_embeds_the_runtime_is_closed() {
-        let compiler = cc_with(&["-shared", "-fPIC", "-Wl,-Bsymbolic"]);
-        let Program(plugin) = Program::build(compiler, "plugin.c", "plugin", "a");
-        SHARED.run(&["unload", plugin.to_str().unwrap()], &[]).assert_ok();
+        SHARED.run(&["unload", &plugin(1, Library::Static)], &[]).assert_ok();
+    }
+
+    static LOAD: LazyLock<Program> =
+        LazyLock::new(|| Program::build(cc(), "load.c", "load", Library::Neither));
+
+    #[test]
+    fn a_plugin_that_embeds_the_runtime_loads_whatever_thread_local_data_it_has() {
+        for own_bytes in [2, 2 << 10, 1 << 20] {
+            LOAD.run(&[&plugin(own_bytes, Library::Static)], &[]).assert_ok();
+        }
+    }
+
+    #[test]
+    fn the_shared_library_loads_with_or_without_static_thread_local_space() {
+        let compiler = cc_with(&["-shared", "-fPIC"]);
+        let Program(taker) =
+            Program::build(compiler, "static_tls.c", "static-tls", Library::Neither);
+        let plugin = plugin(3, Library::Shared);
+        LOAD.run(&[&plugin], &[]).assert_ok();
+        LOAD.run(&[taker.to_str().unwrap(), &plugin], &[]).assert_ok();
     }
 }
 
@@ -288,7 +331,7 @@ fn valgrind_sees_use_after_free() {
 fn address_sanitizer_sees_use_after_free() {
     let mut compiler = cc();
     compiler.arg("-fsanitize=address");
-    let report = Program::build(compiler, "cases.c", "asan", "so")
+    let report = Program::build(compiler, "cases.c", "asan", Library::Shared)
         .run(&["use-after-free", "page"], &[])
         .stderr;
     assert!(report.contains("heap-use-after-free"), "{report}");
@@ -314,7 +357,9 @@ fn compile_with_arc(source: &str, arguments: &[&str]) -> PathBuf {
 fn compiled_objective_c_runs() {
     for level in ["-O0", "-O2"] {
         let object = compile_with_arc("arc.m", &[level]);
-        Program::build(cc(), object.to_str().unwrap(), level, "so").run(&[], &[]).assert_ok();
+        Program::build(cc(), object.to_str().unwrap(), level, Library::Shared)
+            .run(&[], &[])
+            .assert_ok();
     }
 }
 
@@ -323,11 +368,11 @@ fn compiled_objective_c_runs() {
 fn code_without_arc_keeps_a_returned_object_until_the_pop() {
     for options in [["-O0", "-fplt"], ["-O0", "-fno-plt"], ["-O2", "-fplt"], ["-O2", "-fno-plt"]] {
         let object = compile_with_arc("mixed.m", &options);
-        for (link, arguments, extension) in LINKS {
+        for (link, arguments, library) in LINKS {
             let mut compiler = cc_with(arguments);
             compiler.args(options).arg(&object);
             let name = format!("mixed-{link}{}", options.concat());
-            Program::build(compiler, "mixed.c", &name, extension).run(&[], &[]).assert_ok();
+            Program::build(compiler, "mixed.c", &name, library).run(&[], &[]).assert_ok();
         }
     }
 }

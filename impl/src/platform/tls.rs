@@ -1,76 +1,133 @@
 //! Finds the calling thread's state.
 //!
-//! In a shared library `thread_local!` calls `__tls_get_addr` on each access. The initial-exec
-//! model is two loads, but stable Rust reaches it only through assembly.
+//! In a shared library, `thread_local!` on x86-64 calls `__tls_get_addr` for each access. The
+//! initial-exec model needs no call, but `dlopen` fails if the C library's static thread-local
+//! space has no room for the library. A TLS descriptor uses that space if there is room, and
+//! allocates otherwise. It is the default on aarch64; on x86-64 it takes assembly.
 
 use crate::thread::Thread;
 
-#[cfg(all(
-    target_os = "linux",
-    target_env = "gnu",
-    any(target_arch = "x86_64", target_arch = "aarch64")
-))]
+#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
 mod storage {
     use super::Thread;
     use std::arch::{asm, global_asm};
 
-    /// Lends its mangled name to the variable, so that each copy of this crate has its own.
+    /// Lends its mangled name to the symbols below, so that each copy of this crate has its own.
     static NAME: u8 = 0;
 
     global_asm!(
-        ".pushsection .tbss.arcspec_thread,\"awT\",%nobits",
+        // The state itself.
+        ".pushsection .tbss.arcspec_thread,\"awT\",@nobits",
         ".balign {align}",
-        ".globl {name}.thread",
-        ".hidden {name}.thread",
-        ".type {name}.thread,%tls_object",
+        ".type {name}.thread,@tls_object",
         ".size {name}.thread,{size}",
-        "{name}.thread:",
-        ".zero {size}",
+        "{name}.thread: .zero {size}",
+        ".popsection",
+        // Its offset from the thread pointer, once that is known to be the same in every thread.
+        ".pushsection .bss.arcspec_offset,\"aw\",@nobits",
+        ".balign 8",
+        ".globl {name}.offset",
+        ".hidden {name}.offset",
+        "{name}.offset: .zero 8",
+        ".popsection",
+        // Gives this thread's offset in %rax, and keeps the other general registers.
+        ".pushsection .text.arcspec_look_up,\"ax\",@progbits",
+        ".globl {name}.look_up",
+        ".hidden {name}.look_up",
+        ".type {name}.look_up,@function",
+        "{name}.look_up:",
+        ".cfi_startproc",
+        "    pushq %rdx",
+        ".cfi_adjust_cfa_offset 8",
+        "    leaq {name}.thread@TLSDESC(%rip), %rax",
+        "    movq %rax, %rdx",
+        "    call *{name}.thread@TLSCALL(%rax)",
+        // A static offset is negative, and is the descriptor's second word, where any other kind
+        // of descriptor has a pointer. In a program, the linker puts it in the descriptor's place.
+        "    testq %rax, %rax",
+        "    jns 3f",
+        "    cmpq %rax, %rdx",
+        "    je 2f",
+        "    cmpq %rax, 8(%rdx)",
+        "    jne 3f",
+        "2:  movq %rax, {name}.offset(%rip)",
+        "3:  popq %rdx",
+        ".cfi_adjust_cfa_offset -8",
+        "    ret",
+        ".cfi_endproc",
+        ".size {name}.look_up,.-{name}.look_up",
         ".popsection",
         name = sym NAME,
         size = const size_of::<Thread>(),
         align = const align_of::<Thread>(),
+        options(att_syntax),
     );
 
+    /// A call through the descriptor would nearly double the time of an empty pool, so a static
+    /// offset is looked up only once.
     #[inline(always)]
     pub(super) fn address() -> *const Thread {
-        let thread;
-        // SAFETY: I8. This is the ABI's initial-exec sequence, and what it reads never changes.
+        let (mut offset, thread): (isize, _);
+        // SAFETY: I8. Only this assembly reaches the word, and a stale zero just costs a look-up.
         unsafe {
-            #[cfg(target_arch = "x86_64")]
             asm!(
-                "movq %fs:0, {thread}",
-                "addq {name}.thread@GOTTPOFF(%rip), {thread}",
-                thread = out(reg) thread,
+                "movq {name}.offset(%rip), {offset}",
+                offset = out(reg) offset,
                 name = sym NAME,
-                options(att_syntax, pure, nomem, nostack),
+                options(att_syntax, pure, nomem, nostack, preserves_flags),
             );
-            #[cfg(target_arch = "aarch64")]
+        }
+        if offset == 0 {
+            cold_path();
+            offset = look_up();
+        }
+        // SAFETY: I8. The ABI keeps the thread pointer at %fs:0, and it never changes.
+        unsafe {
             asm!(
-                "mrs {thread}, tpidr_el0",
-                "adrp {offset}, :gottprel:{name}.thread",
-                "ldr {offset}, [{offset}, :gottprel_lo12:{name}.thread]",
-                "add {thread}, {thread}, {offset}",
-                thread = out(reg) thread,
-                offset = out(reg) _,
-                name = sym NAME,
-                options(pure, nomem, nostack, preserves_flags),
+                "addq %fs:0, {}",
+                inout(reg) offset => thread,
+                options(att_syntax, pure, nomem, nostack),
             );
         }
         thread
     }
+
+    #[cold]
+    #[inline(always)]
+    fn cold_path() {}
+
+    /// Unlike an ordinary call, this leaves the caller's arguments in their registers.
+    #[inline(always)]
+    fn look_up() -> isize {
+        let offset;
+        // SAFETY: I8. A descriptor's function keeps every general register but %rax. Before glibc
+        // 2.40, its first call on a thread may change the vector registers, so those are listed.
+        unsafe {
+            asm!(
+                "call {name}.look_up",
+                name = sym NAME,
+                out("rax") offset,
+                out("zmm0") _, out("zmm1") _, out("zmm2") _, out("zmm3") _, out("zmm4") _,
+                out("zmm5") _, out("zmm6") _, out("zmm7") _, out("zmm8") _, out("zmm9") _,
+                out("zmm10") _, out("zmm11") _, out("zmm12") _, out("zmm13") _, out("zmm14") _,
+                out("zmm15") _, out("zmm16") _, out("zmm17") _, out("zmm18") _, out("zmm19") _,
+                out("zmm20") _, out("zmm21") _, out("zmm22") _, out("zmm23") _, out("zmm24") _,
+                out("zmm25") _, out("zmm26") _, out("zmm27") _, out("zmm28") _, out("zmm29") _,
+                out("zmm30") _, out("zmm31") _, out("k0") _, out("k1") _, out("k2") _,
+                out("k3") _, out("k4") _, out("k5") _, out("k6") _, out("k7") _,
+                options(att_syntax, pure, nomem),
+            );
+        }
+        offset
+    }
 }
 
-#[cfg(not(all(
-    target_os = "linux",
-    target_env = "gnu",
-    any(target_arch = "x86_64", target_arch = "aarch64")
-)))]
+#[cfg(not(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64")))]
 mod storage {
     use super::Thread;
 
     thread_local! {
-        // SAFETY: I3.
+        // SAFETY: I3. All zeros is a thread that has not used the runtime.
         static THREAD: Thread = const { unsafe { std::mem::zeroed() } };
     }
 
@@ -83,6 +140,7 @@ mod storage {
 #[inline(always)]
 pub(crate) fn current_thread() -> &'static Thread {
     const { assert!(!std::mem::needs_drop::<Thread>()) };
-    // SAFETY: I3. `Thread` is not `Sync`, so the reference cannot leave the thread.
+    // SAFETY: I3. The state lasts as long as its thread, and `Thread` is not `Sync`, so the
+    // reference cannot leave that thread.
     unsafe { &*storage::address() }
 }
