@@ -315,6 +315,34 @@ pub(crate) fn watch_thread_exit(thread: &Thread) {
     }
 }
 
+/// Whether glibc's loop over the destructors of thread-locals is among the callers.
+///
+/// Only the stack can tell. Destructors run newest first, so one of ours could not set a flag in
+/// time for a thread-local that was made after it.
+pub(crate) fn in_thread_local_destructor() -> bool {
+    type Visitor = extern "C" fn(frame: *mut c_void, wanted: *mut c_void) -> c_int;
+    unsafe extern "C" {
+        fn _Unwind_Backtrace(visitor: Visitor, argument: *mut c_void) -> c_int;
+        fn _Unwind_GetRegionStart(frame: *mut c_void) -> usize;
+    }
+    extern "C" fn visit(frame: *mut c_void, wanted: *mut c_void) -> c_int {
+        // SAFETY: I8. The unwinder passes a live frame, and the pair that it was given below.
+        let (start, (function, found)) =
+            unsafe { (_Unwind_GetRegionStart(frame), &mut *wanted.cast::<(usize, bool)>()) };
+        *found |= start == *function;
+        // Anything but zero ends the walk.
+        c_int::from(*found)
+    }
+    // SAFETY: I8. The name ends in a nul.
+    let function = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__call_tls_dtors".as_ptr()) };
+    let mut wanted = (function.addr(), false);
+    if !function.is_null() {
+        // SAFETY: I8. `visit` does not unwind, and `wanted` outlives the walk.
+        unsafe { _Unwind_Backtrace(visit, (&raw mut wanted).cast()) };
+    }
+    wanted.1
+}
+
 /// The system's name for this thread, as a debugger shows it.
 pub(crate) fn thread_id() -> usize {
     // SAFETY: I8.

@@ -4,6 +4,7 @@
 //! started the release or pop then resumes it.
 
 use super::counters;
+use crate::platform::in_thread_local_destructor;
 use std::any::Any;
 use std::cell::RefCell;
 use std::mem::{ManuallyDrop, forget};
@@ -40,8 +41,9 @@ impl Mark {
         Self(counters().caught.get())
     }
 
-    /// Resumes the first panic since the mark, unless the thread is unwinding already: that would
-    /// abort the process. The panic hook has reported each one that is not resumed.
+    /// Resumes the first panic since the mark, unless that would abort the process: while the
+    /// thread is unwinding already, or from the destructor of a `thread_local!`. The panic hook has
+    /// reported each one that is not resumed.
     #[inline(always)]
     pub(crate) fn resume(self) {
         if counters().caught.get() != self.0 {
@@ -53,7 +55,8 @@ impl Mark {
     #[inline(never)]
     fn resume_first(self) {
         let mut panics = self.take().into_iter();
-        let first = (!std::thread::panicking()).then(|| panics.next()).flatten();
+        let would_abort = std::thread::panicking() || in_thread_local_destructor();
+        let first = if would_abort { None } else { panics.next() };
         panics.for_each(discard);
         if let Some(first) = first {
             resume_unwind(first);

@@ -104,3 +104,54 @@ fn thread_exit_drains_past_a_panic_and_drops_its_payload() {
     });
     assert_eq!(log.take(), "last payload");
 }
+
+/// Ends a thread with what `make` gives in a `thread_local!`, whose destructor may not unwind.
+#[cfg(target_env = "gnu")]
+fn left_in_a_thread_local<T: 'static>(make: impl FnOnce(&Log) -> T + Send + 'static) -> String {
+    use std::any::Any;
+    use std::cell::Cell;
+    thread_local!(static LEFT: Cell<Option<Box<dyn Any>>> = const { Cell::new(None) });
+    let log = Log::default();
+    let theirs = log.clone();
+    on_a_thread(move || {
+        LEFT.set(Some(Box::new(make(&theirs))));
+        assert_eq!(panic_of(|| drop(theirs.bomb("early"))), Some("early"));
+    });
+    log.take()
+}
+
+#[test]
+#[cfg(target_env = "gnu")]
+fn a_panic_does_not_leave_the_destructor_of_a_thread_local() {
+    use arcspec_runtime::run_loop::{RunLoop, RunLoopPool};
+
+    let loop_pool = |log: &Log| {
+        let pool = RunLoopPool::enter();
+        Strong::autorelease(log.object("rest"));
+        Strong::autorelease(log.bomb("bomb"));
+        pool
+    };
+    assert_eq!(left_in_a_thread_local(loop_pool), "early bomb rest");
+
+    let references = |log: &Log| (log.bomb("bomb"), log.object("rest"));
+    assert_eq!(left_in_a_thread_local(references), "early bomb rest");
+
+    let queued_task = |log: &Log| {
+        let (run_loop, bomb) = (RunLoop::new(), log.bomb("bomb"));
+        run_loop.post(|_, _| drop(bomb));
+        run_loop
+    };
+    assert_eq!(left_in_a_thread_local(queued_task), "early bomb");
+
+    struct UsesPools(Log);
+    impl Drop for UsesPools {
+        fn drop(&mut self) {
+            autoreleasepool(|pool| {
+                pool.autorelease(self.0.bomb("popped"));
+                pool.returning(self.0.bomb("discarded")).discard();
+            });
+            self.0.note("end");
+        }
+    }
+    assert_eq!(left_in_a_thread_local(|log| UsesPools(log.clone())), "early discarded popped end");
+}
