@@ -8,12 +8,11 @@
 //! it and then waits for the announced visitors to leave. Each side needs a fence between its
 //! write and its read, and the rare side pays for both with [`platform::heavy_fence`].
 
+use crate::heap;
+use crate::id::{Id, stripe};
 use crate::lock::{Guard, Lock};
-use crate::platform::{
-    self, AtomicUsize, CELL_SLAB_SIZE, STRIPES, constructor, rarely, shared_array,
-};
-use crate::raw::Id;
-use crate::thread::Thread;
+use crate::platform::{self, AtomicUsize, STRIPES, constructor, rarely, shared_array};
+use crate::thread::{Part, PerThread};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{self as advisory};
@@ -43,12 +42,6 @@ shared_array! {
 }
 shared_array! {
     static REGISTRY: [Lock<Registry>; 1] = Lock::new(Registry { visitors: Vec::new(), idle: Vec::new() });
-}
-
-/// Objects of one slab share a stripe, so threads that keep to their own objects seldom meet.
-#[inline(always)]
-pub(crate) fn stripe(id: Id) -> usize {
-    id.addr() / CELL_SLAB_SIZE % STRIPES
 }
 
 /// Who has been asking for a stripe. It steers only speed, so its races are harmless.
@@ -117,9 +110,9 @@ impl Visitor {
     }
 }
 
-/// A thread's part in this.
+/// What a thread needs for its visits.
 #[repr(C)]
-pub(crate) struct Bias {
+struct Bias {
     visitor: Cell<Option<&'static Visitor>>,
     visits_to_request: Cell<usize>,
 }
@@ -180,7 +173,7 @@ fn try_visit<const N: usize>(stripes: [usize; N]) -> Option<Visit> {
         if owners.iter().any(|&owner| owner != SHARED && owner != visit.visitor.address()) {
             return None;
         }
-        let left = &Thread::current().bias.visits_to_request;
+        let left = &Bias::current().visits_to_request;
         left.set(left.get().checked_sub(1)?);
     }
     Some(visit)
@@ -189,7 +182,7 @@ fn try_visit<const N: usize>(stripes: [usize; N]) -> Option<Visit> {
 /// Begins a visit, which holds only if the owners that it then finds allow it.
 #[inline(always)]
 fn announce<const N: usize>(stripes: [usize; N]) -> Option<(Visit, [usize; N])> {
-    let visitor = Thread::current().bias.visitor.get()?;
+    let visitor = Bias::current().visitor.get()?;
     let bits = stripes.iter().fold(0, |bits, stripe| bits | 1 << stripe);
     visitor.stripes.store(bits, Release);
     platform::light_fence();
@@ -200,7 +193,7 @@ fn announce<const N: usize>(stripes: [usize; N]) -> Option<(Visit, [usize; N])> 
 
 /// Clears the way for a visit: starts the thread, takes the stripe from its owner, or asks for it.
 fn negotiate(stripe: usize) {
-    let bias = &Thread::current().bias;
+    let bias = Bias::current();
     let Some(visitor) = bias.visitor.get() else {
         return bias.start();
     };
@@ -212,21 +205,21 @@ fn negotiate(stripe: usize) {
         if registry().revoke(stripe) {
             DEMAND[stripe].back_off(start.elapsed());
         }
-        return Thread::current().cells.shun(stripe);
+        return heap::cells().shun(stripe);
     }
     if bias.visits_to_request.get() == 0 {
         bias.visits_to_request.set(VISITS_PER_REQUEST);
         match DEMAND[stripe].request(visitor) {
             Answer::NotYet => {}
             Answer::Earned => claim(stripe),
-            Answer::Contested => Thread::current().cells.shun(stripe),
+            Answer::Contested => heap::cells().shun(stripe),
         }
     }
 }
 
 /// Biases a stripe to this thread, if it is shared and the system has a heavy fence.
 pub(crate) fn claim(stripe: usize) {
-    if let Some(visitor) = Thread::current().bias.visitor.get()
+    if let Some(visitor) = Bias::current().visitor.get()
         && platform::has_heavy_fence()
     {
         let registry = registry();
@@ -243,8 +236,8 @@ impl Bias {
         self.visitor.get().map(Visitor::address) == Some(owner)
     }
 
-    pub(crate) fn start(&self) {
-        Thread::current().start();
+    fn start(&self) {
+        self.clean_up_at_exit();
         let mut registry = registry();
         let visitor = registry.idle.pop().unwrap_or_else(|| {
             let visitor = platform::leak(Visitor::new());
@@ -254,9 +247,14 @@ impl Bias {
         self.visitor.set(Some(visitor));
         self.visits_to_request.set(VISITS_PER_REQUEST);
     }
+}
+
+// SAFETY: I3. Zeros are a thread with no visitor, and only this type names the part.
+unsafe impl PerThread for Bias {
+    const PART: Part = Part::Bias;
 
     /// Gives up the thread's stripes. That needs no fence, as it is not visiting them.
-    pub(crate) fn exit(&self) {
+    fn clean_up(&self) {
         let Some(visitor) = self.visitor.take() else {
             return;
         };
@@ -305,7 +303,7 @@ impl Registry {
             return false;
         }
         // The caller is not visiting, so a stripe of its own needs no fence.
-        if !Thread::current().bias.is(owner) && !self.hand_over(stripe, CLOSED) {
+        if !Bias::current().is(owner) && !self.hand_over(stripe, CLOSED) {
             let cause = std::io::Error::last_os_error();
             platform::fatal(format_args!("membarrier has stopped working: {cause}"));
         }
@@ -324,7 +322,7 @@ impl Registry {
 /// its weak variables without atomic instructions.
 pub fn is_biased(object: Id) -> bool {
     let owner = OWNERS[stripe(object)].load(Relaxed);
-    Thread::current().bias.is(owner)
+    Bias::current().is(owner)
 }
 
 #[cfg(all(test, not(arcspec_loom)))]

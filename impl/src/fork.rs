@@ -1,10 +1,38 @@
-//! Keeps the runtime usable in the child of a `fork`, by holding every lock across it.
+//! Keeps the runtime usable in the child of a `fork`, by holding every lock across it. This is
+//! also where the runtime sets itself up when it is loaded.
 
 use crate::platform::STRIPES;
-use crate::{bias, heap, weak};
+use crate::{bias, heap, weak_table};
 use std::any::Any;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+#[cfg(target_os = "linux")]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = {
+    extern "C" fn at_load() {
+        crate::platform::prepare_heavy_fence();
+        register_handlers();
+        crate::platform::stay_loaded();
+    }
+    at_load
+};
+
+/// Registers the fork handlers, once. The sooner the better: a handler that is registered before
+/// ours runs while ours hold every lock, and so cannot use the runtime.
+///
+/// Slow paths call it too, for systems where nothing runs at load. Those calls also make a linker
+/// take this module, and so `AT_LOAD`, from a static library.
+#[inline(never)]
+pub(crate) fn register_handlers() {
+    static REGISTERED: AtomicBool = AtomicBool::new(false);
+    if !REGISTERED.load(Relaxed) && !REGISTERED.swap(true, Relaxed) {
+        // SAFETY: I8. The handlers take no arguments and do not unwind.
+        unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+    }
+}
 
 thread_local! {
     /// The guards, from just before a fork until just after it.
@@ -12,18 +40,18 @@ thread_local! {
 }
 
 /// Takes the locks in the order that every thread does.
-pub(crate) extern "C" fn before() {
+extern "C" fn before() {
     let registry = bias::registry();
     (0..STRIPES).for_each(|stripe| _ = registry.revoke(stripe));
-    let guards = Box::new((registry, weak::lock_all(), heap::lock_all()));
+    let guards = Box::new((registry, weak_table::lock_all(), heap::lock_all()));
     HELD.with(|held| held.set(Some(guards)));
 }
 
-pub(crate) extern "C" fn in_parent() {
+extern "C" fn in_parent() {
     HELD.with(|held| held.take());
 }
 
-pub(crate) extern "C" fn in_child() {
+extern "C" fn in_child() {
     in_parent();
     bias::registry().forget_visits();
 }

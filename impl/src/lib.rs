@@ -34,6 +34,7 @@ mod bias;
 #[cfg(not(arcspec_loom))]
 mod fork;
 mod heap;
+mod id;
 mod lock;
 mod object;
 mod options;
@@ -41,18 +42,23 @@ mod platform;
 mod pool;
 pub mod raw;
 mod thread;
+#[cfg(not(arcspec_loom))]
 mod value;
 mod weak;
+mod weak_table;
 
 #[cfg(not(arcspec_loom))]
 pub mod run_loop;
 #[cfg(not(arcspec_loom))]
 mod safe;
 #[cfg(not(arcspec_loom))]
-pub use safe::*;
+pub use safe::{
+    Autoreleased, Out, PageStatistics, Pool, PoolStatistics, PooledIterator, Returned, Strong,
+    Unretained, Weak, autoreleasepool, describe_pools, pool_statistics,
+};
 
 #[cfg(arcspec_loom)]
-pub use platform::simulation;
+pub mod simulation;
 
 #[cfg(all(test, not(arcspec_loom)))]
 mod tests;

@@ -1,11 +1,10 @@
 //! Objects and their counts.
 
 use crate::bias::{self, Visit};
-use crate::heap::{free_cell, new_cell};
+use crate::heap::{cells, free_cell, new_cell};
+use crate::id::{Callback, Id, is_object};
 use crate::platform::{AtomicUsize, CELL_SIZE, Witness, apart, rarely};
-use crate::raw::{Callback, Id};
-use crate::thread::Thread;
-use crate::weak::{self, EntryLink};
+use crate::weak_table::{EntryLink, zero_variables};
 use std::ffi::c_void;
 use std::mem::{MaybeUninit, transmute};
 use std::ptr::NonNull;
@@ -47,13 +46,6 @@ struct Tracer {
 #[repr(transparent)]
 pub(crate) struct Object(NonNull<Header>);
 
-/// Whether an `id` points to an object.
-#[inline(always)]
-pub(crate) fn is_object(id: Id) -> bool {
-    // The tag becomes the sign, so one comparison rules out both a tagged pointer and null.
-    id.addr().rotate_right(1).cast_signed() > 0
-}
-
 #[inline(always)]
 fn is_dying(state: usize) -> bool {
     state & DYING != 0 || state < ONE
@@ -62,7 +54,9 @@ fn is_dying(state: usize) -> bool {
 impl Object {
     #[inline(always)]
     fn with_flags(flags: usize, on_dealloc: Option<Callback>, context: *mut c_void) -> Self {
-        let cell = Thread::current().cells.allocate();
+        #[cfg(not(arcspec_loom))]
+        crate::fork::register_handlers();
+        let cell = cells().allocate();
         // SAFETY: I6.
         unsafe { Self::in_cell(cell, flags, on_dealloc, context) }
     }
@@ -90,7 +84,7 @@ impl Object {
 
     #[inline(always)]
     pub(crate) fn new(on_dealloc: Option<Callback>, context: *mut c_void) -> Self {
-        match Thread::current().cells.take() {
+        match cells().take() {
             // SAFETY: I6.
             Some(cell) => unsafe { Self::in_cell(cell, 0, on_dealloc, context) },
             None => rarely(move || Self::with_flags(0, on_dealloc, context)),
@@ -327,7 +321,7 @@ impl Object {
                 on_dealloc(self.id(), self.context().cast::<MaybeUninit<Id>>().read());
             }
             if self.weak().has_entry() {
-                apart(move || weak::zero_variables(self));
+                apart(move || zero_variables(self.id(), self.weak()));
             }
             (*header).witness.free();
             free_cell(header);
@@ -354,6 +348,6 @@ mod tests {
             assert_eq!(object.count(), usize::MAX);
             assert_eq!(object.state().load(Relaxed), IMMORTAL | SATURATED >> 1);
         }
-        Thread::current().exit();
+        crate::thread::exit();
     }
 }

@@ -13,27 +13,22 @@
 
 pub use crate::bias::is_biased;
 pub use crate::heap::{MemoryStatistics, memory_in_use, memory_statistics};
+pub use crate::id::{Callback, Id, Token};
+pub use crate::platform::PAGE_SIZE;
 pub use crate::pool::{
-    BadPop, CallSite, PAGE_SIZE, PageStatistics, PoolStatistics, SLOTS_PER_PAGE, describe_pools,
+    BadPop, CallSite, PageStatistics, PoolStatistics, SLOTS_PER_PAGE, describe_pools,
     pool_statistics, print_pools,
 };
-pub use crate::value::{ValueCallback, drop_value, new_with_value, value};
-pub use crate::weak::{WeakEntry, weak_entry, weak_entry_count};
+pub use crate::weak::weak_entry;
+pub use crate::weak_table::{WeakEntry, weak_entry_count};
 
 use crate::object::Object;
 use crate::platform::apart;
 use crate::pool::Pools;
-use crate::weak::{self, Variable};
+use crate::thread::PerThread;
+use crate::weak;
+use crate::weak_table::Variable;
 use std::ffi::c_void;
-
-/// An object pointer, a tagged pointer or null.
-pub type Id = *mut c_void;
-
-/// What a push returns. It is not an address.
-pub type Token = *mut c_void;
-
-/// A call from the runtime about an object, with the context that the object was made with.
-pub type Callback = extern "C" fn(object: *mut c_void, context: *mut c_void);
 
 /// A new object at +1. `on_dealloc` runs where `-dealloc` would.
 #[inline]

@@ -1,10 +1,10 @@
 //! What the unit tests share, and the tests of what crosses modules: memory, exit and `fork`.
 #![expect(clippy::undocumented_unsafe_blocks, reason = "each test is balanced ARC code")]
 
+use crate::id::stripe;
 use crate::object::Object;
 use crate::raw::{self, Id, memory_statistics};
-use crate::thread::Thread;
-use crate::{Strong, Weak, bias, heap, platform, weak};
+use crate::{Strong, Weak, bias, heap, platform, weak_table};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -168,10 +168,10 @@ fn exit_frees_the_records_of_run_loops_and_ends_them() {
     use crate::run_loop::{OutOfTurn, RunLoopPool};
     alone(|| {
         let pool = RunLoopPool::enter();
-        Thread::current().exit();
+        crate::thread::exit();
         assert_eq!(pool.exit(), Err(OutOfTurn::Ended));
         assert_eq!(unsafe { raw::run_loop_exit() }, Err(raw::BadPop::NoRunLoop));
-        assert!(growth(|| Thread::current().exit()) < 0);
+        assert!(growth(crate::thread::exit) < 0);
     });
 }
 
@@ -179,7 +179,7 @@ fn exit_frees_the_records_of_run_loops_and_ends_them() {
 fn a_thread_that_starts_again_keeps_its_number_and_refuses_its_old_tokens() {
     alone(|| {
         let old = raw::push();
-        Thread::current().exit();
+        crate::thread::exit();
         raw::push();
         assert_eq!(unsafe { raw::pop(old) }, Err(raw::BadPop::SlotReused));
     });
@@ -249,9 +249,9 @@ fn a_fork_waits_for_each_lock_and_leaves_it_free_on_both_sides() {
         drop(lock());
     }
     alone(|| {
-        Thread::current().start();
+        crate::fork::register_handlers();
         check(bias::registry);
-        check(weak::lock_all);
+        check(weak_table::lock_all);
         check(heap::lock_all);
     });
 }
@@ -281,12 +281,12 @@ fn a_store_moves_a_variable_between_stripes_in_either_order_shared_or_biased() {
     alone(|| unsafe {
         let objects = Vec::from_iter((0..6000).map(|_| plain()));
         let first = objects[0];
-        let other = |&&id: &&Id| bias::stripe(id) != bias::stripe(first);
+        let other = |&&id: &&Id| stripe(id) != stripe(first);
         let second = *objects.iter().find(other).unwrap();
         let mut variable = null_mut();
         for biased in [None, Some(first), Some(second)] {
             if let Some(object) = biased {
-                bias::claim(bias::stripe(object));
+                bias::claim(stripe(object));
             }
             for (new, old) in [(first, second), (second, first)] {
                 assert_eq!(raw::store_weak(&mut variable, new), new);
@@ -306,7 +306,7 @@ fn a_count_of_zero_is_dying_before_its_dealloc_begins() {
             let (id, mut source, mut copy) = (plain(), null_mut(), raw::tagged(1));
             raw::init_weak(&mut source, id);
             if biased {
-                bias::claim(bias::stripe(id));
+                bias::claim(stripe(id));
             }
             let object = Object::from_id_unchecked(id);
             assert!(object.release_or(1, |_| true));

@@ -1,13 +1,13 @@
 //! Objects that hold a Rust value: in the header if it fits a word, else in a cell, else in a box.
 
-use crate::heap::{free_cell, new_cell};
+use crate::heap::{cells, free_cell};
+use crate::id::{Callback, Id};
 use crate::object::Object;
 use crate::platform::CELL_SIZE;
-use crate::raw::{Callback, Id};
 use std::mem::MaybeUninit;
 
 /// The dealloc callback of an object that holds a value. The second argument means nothing.
-pub type ValueCallback = extern "C" fn(object: Id, unused: MaybeUninit<Id>);
+pub(crate) type ValueCallback = extern "C" fn(object: Id, unused: MaybeUninit<Id>);
 
 const fn fits<T>(size: usize) -> bool {
     size_of::<T>() <= size && align_of::<T>() <= size
@@ -19,7 +19,7 @@ const fn is_inline<T>() -> bool {
 
 /// A new object at +1 that holds `value`. `on_dealloc` should call [`drop_value`].
 #[inline]
-pub fn new_with_value<T>(value: T, on_dealloc: ValueCallback) -> Id {
+pub(crate) fn new_with_value<T>(value: T, on_dealloc: ValueCallback) -> Id {
     // SAFETY: I8. `MaybeUninit` has the ABI of its contents, and a dealloc calls it as this type.
     let on_dealloc = unsafe { std::mem::transmute::<ValueCallback, Callback>(on_dealloc) };
     let object = Object::new(Some(on_dealloc), std::ptr::null_mut());
@@ -28,7 +28,9 @@ pub fn new_with_value<T>(value: T, on_dealloc: ValueCallback) -> Id {
         if is_inline::<T>() {
             object.context().cast::<T>().write(value);
         } else if fits::<T>(CELL_SIZE) {
-            object.context().write(new_cell(value).cast());
+            let cell = cells().allocate().cast::<T>();
+            cell.write(value);
+            object.context().write(cell.cast());
         } else {
             object.context().write(Box::into_raw(Box::new(value)).cast());
         }
@@ -42,7 +44,7 @@ pub fn new_with_value<T>(value: T, on_dealloc: ValueCallback) -> Id {
 ///
 /// The object came from [`new_with_value`] with this `T`, and has not been freed.
 #[inline]
-pub unsafe fn value<T>(object: Id) -> *mut T {
+pub(crate) unsafe fn value<T>(object: Id) -> *mut T {
     // SAFETY: I1.
     unsafe {
         let context = Object::from_id_unchecked(object).context();
@@ -56,7 +58,7 @@ pub unsafe fn value<T>(object: Id) -> *mut T {
 ///
 /// As for [`value`]. Call it once, from the object's `on_dealloc`.
 #[inline]
-pub unsafe fn drop_value<T>(object: Id) {
+pub(crate) unsafe fn drop_value<T>(object: Id) {
     struct Storage<T>(*mut T);
 
     impl<T> Drop for Storage<T> {

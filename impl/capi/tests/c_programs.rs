@@ -1,14 +1,13 @@
 //! Builds the programs in `programs/` against libarcrt, and runs them.
 
-#[path = "../../../conformance/tests/common/target.rs"]
-mod target;
+mod toolchain;
 
 use std::env;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::LazyLock;
-use target::{cc, program};
+use toolchain::{cc, program};
 
 const SIGABRT: i32 = 6;
 const OPTIONS: [&str; 3] =

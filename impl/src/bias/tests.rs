@@ -45,7 +45,7 @@ fn a_slow_taking_back_is_repaid_sixteenfold_up_to_a_limit() {
 #[test]
 fn a_pop_releases_a_run_of_equal_entries_in_one_visit() {
     crate::tests::alone(|| {
-        let (object, left) = (crate::Strong::new(()), &Thread::current().bias.visits_to_request);
+        let (object, left) = (crate::Strong::new(()), &Bias::current().visits_to_request);
         let before = crate::autoreleasepool(|pool| {
             (0..10).for_each(|_| _ = pool.retain(&object));
             left.get()
@@ -60,7 +60,7 @@ mod with_a_heavy_fence {
     use crate::tests::{alone, linger, on_new_thread, while_held};
 
     fn id_in(stripe: usize) -> Id {
-        std::ptr::without_provenance_mut(stripe * CELL_SLAB_SIZE)
+        std::ptr::without_provenance_mut(stripe * platform::CELL_SLAB_SIZE)
     }
 
     fn own(stripe: usize) {

@@ -7,10 +7,10 @@
 
 mod slabs;
 
-use crate::bias::stripe;
+use crate::id::stripe;
 use crate::lock::{Guard, Lock};
 use crate::platform::{self, rarely, shared_array};
-use crate::thread::Thread;
+use crate::thread::{Part, PerThread};
 use slabs::{Free, Slabs, Stock};
 use std::alloc::Layout;
 use std::cell::Cell;
@@ -22,7 +22,8 @@ shared_array! {
 }
 
 /// A size of block. Blocks and slabs are aligned to their size.
-pub(crate) trait Class {
+pub(crate) trait Class: 'static {
+    const PART: Part;
     const HEAP: usize;
     const BLOCK: usize;
     const SLAB: usize;
@@ -41,6 +42,7 @@ pub(crate) trait Class {
 pub(crate) enum Cells {}
 
 impl Class for Cells {
+    const PART: Part = Part::Cells;
     const HEAP: usize = 0;
     const BLOCK: usize = platform::CELL_SIZE;
     const SLAB: usize = platform::CELL_SLAB_SIZE;
@@ -50,8 +52,9 @@ impl Class for Cells {
 pub(crate) enum Pages {}
 
 impl Class for Pages {
+    const PART: Part = Part::Pages;
     const HEAP: usize = 1;
-    const BLOCK: usize = crate::pool::PAGE_SIZE;
+    const BLOCK: usize = platform::PAGE_SIZE;
     const SLAB: usize = platform::PAGE_SLAB_SIZE;
 }
 
@@ -69,6 +72,19 @@ pub(crate) struct Cache<C> {
     /// A stripe that the next refill avoids, as a bit.
     shunned: Cell<usize>,
     class: PhantomData<C>,
+}
+
+// SAFETY: I3. Zeros are an empty cache with no room, and each class names a part of its own.
+unsafe impl<C: Class> PerThread for Cache<C> {
+    const PART: Part = C::PART;
+
+    fn clean_up(&self) {
+        let used = self.returning.take() || !self.fresh.get().is_null();
+        self.give_back();
+        if used {
+            slabs::<C>().forget_spikes::<C>();
+        }
+    }
 }
 
 impl<C: Class> Cache<C> {
@@ -129,7 +145,7 @@ impl<C: Class> Cache<C> {
             }
             return block;
         }
-        Thread::current().start();
+        self.clean_up_at_exit();
         self.give_back();
         self.returning.set(false);
         let Stock { list, listed, fresh } = slabs::<C>().take::<C>(self.shunned.take());
@@ -144,7 +160,7 @@ impl<C: Class> Cache<C> {
             // SAFETY: I6. The answer never changes, so the block came from the system allocator.
             return unsafe { std::alloc::dealloc(block, C::LAYOUT) };
         }
-        Thread::current().start();
+        self.clean_up_at_exit();
         // SAFETY: I6. The caller gives the block up.
         unsafe { self.link(block) };
         self.start_returning();
@@ -178,14 +194,6 @@ impl<C: Class> Cache<C> {
         listed + self.fresh.get().addr().wrapping_neg() % C::SLAB
     }
 
-    pub(crate) fn exit(&self) {
-        let used = self.returning.take() || !self.fresh.get().is_null();
-        self.give_back();
-        if used {
-            slabs::<C>().forget_spikes::<C>();
-        }
-    }
-
     fn give_back(&self) {
         let (list, fresh) = (self.list.replace(null_mut()), self.fresh.replace(null_mut()));
         self.room.set(0);
@@ -209,12 +217,24 @@ pub(crate) fn lock_all() -> impl Sized {
     (slabs::<Cells>(), slabs::<Pages>())
 }
 
-/// Moves a value into a cell.
+/// The calling thread's cache of cells.
+#[inline(always)]
+pub(crate) fn cells() -> &'static Cache<Cells> {
+    Cache::current()
+}
+
+/// The calling thread's cache of pages.
+#[inline(always)]
+pub(crate) fn pages() -> &'static Cache<Pages> {
+    Cache::current()
+}
+
+/// Moves a value into a cell. It does not compile for a type that would not fit.
 #[inline(always)]
 pub(crate) fn new_cell<T>(value: T) -> *mut T {
-    debug_assert!(size_of::<T>() <= Cells::BLOCK);
-    let cell = Thread::current().cells.allocate().cast::<T>();
-    // SAFETY: I6. The block is ours, and callers pass only types that fit.
+    const { assert!(size_of::<T>() <= Cells::BLOCK && align_of::<T>() <= Cells::BLOCK) };
+    let cell = cells().allocate().cast::<T>();
+    // SAFETY: I6. The block has just been allocated, and the assertion shows that `T` fits it.
     unsafe { cell.write(value) };
     cell
 }
@@ -223,7 +243,7 @@ pub(crate) fn new_cell<T>(value: T) -> *mut T {
 #[inline(always)]
 pub(crate) unsafe fn free_cell<T>(cell: *mut T) {
     // SAFETY: I6. The caller gives the cell up.
-    unsafe { Thread::current().cells.free(cell.cast()) }
+    unsafe { cells().free(cell.cast()) }
 }
 
 /// The memory that the runtime holds for objects, weak entries and pages, across all threads.
@@ -246,8 +266,7 @@ pub fn memory_statistics() -> MemoryStatistics {
 /// The bytes of objects, weak entries and pages that are in use, to the block. The free blocks that
 /// other live threads have cached count as in use.
 pub fn memory_in_use() -> usize {
-    let thread = Thread::current();
-    memory_statistics().taken - thread.cells.bytes() - thread.pages.bytes()
+    memory_statistics().taken - cells().bytes() - pages().bytes()
 }
 
 #[cfg(all(test, not(arcspec_loom)))]

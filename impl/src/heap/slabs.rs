@@ -1,7 +1,7 @@
 //! The slabs of one class of block. Everything here runs under that class's lock.
 
 use super::{Class, MemoryStatistics};
-use crate::bias::stripe;
+use crate::id::stripe;
 use crate::platform::{self, SPARE_FLOOR};
 use std::ptr::null_mut;
 

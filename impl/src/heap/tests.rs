@@ -39,15 +39,15 @@ fn a_thread_caches_4096_cells_and_128_pages_and_then_few_until_it_allocates() {
         free(cache, [pin]);
     }
     alone(|| {
-        check(&Thread::current().cells, 4096, 64);
-        check(&Thread::current().pages, 128, 2);
+        check(cells(), 4096, 64);
+        check(pages(), 128, 2);
     });
 }
 
 #[test]
 fn a_freed_block_is_the_next_to_be_allocated_and_leaves_the_room_as_it_was() {
     alone(|| {
-        let cells = &Thread::current().cells;
+        let cells = cells();
         let cell = cells.allocate();
         for _ in 0..3 {
             free(cells, [cell]);
@@ -62,7 +62,7 @@ fn a_freed_block_is_the_next_to_be_allocated_and_leaves_the_room_as_it_was() {
 fn only_a_cache_whose_next_block_is_in_a_contested_stripe_gives_it_up() {
     for recycled in [0, 1] {
         alone(|| {
-            let cells = &Thread::current().cells;
+            let cells = cells();
             cells.shun(0);
             assert!(!cells.returning.get());
             let mut blocks = allocate(cells, 2);
@@ -83,14 +83,14 @@ fn only_a_cache_whose_next_block_is_in_a_contested_stripe_gives_it_up() {
 fn spares_go_at_the_exit_of_a_thread_that_used_the_heap_and_of_no_other() {
     let mapped = || slabs::<Pages>().statistics::<Pages>().mapped;
     let use_pages = |count| {
-        let pages = &Thread::current().pages;
+        let pages = pages();
         free(pages, allocate(pages, count));
     };
     // The last thread ends with a cache that is allocating, or with one that is returning.
     for count in [1, 200] {
         alone(|| {
             (0..3).for_each(|_| use_pages(500));
-            on_new_thread(|| Thread::current().start());
+            on_new_thread(|| pages().clean_up_at_exit());
             assert!(mapped() >= 2 << 20);
             on_new_thread(|| use_pages(count));
             assert!(mapped() <= 1 << 20);
@@ -101,28 +101,28 @@ fn spares_go_at_the_exit_of_a_thread_that_used_the_heap_and_of_no_other() {
 #[test]
 fn the_statistics_add_cells_and_pages_and_count_what_a_cache_holds() {
     alone(|| {
-        let (thread, before) = (Thread::current(), memory_statistics());
-        let (cells, pages) = (allocate(&thread.cells, 3), allocate(&thread.pages, 1));
+        let before = memory_statistics();
+        let (held_cells, held_pages) = (allocate(cells(), 3), allocate(pages(), 1));
         assert!(memory_statistics().taken > before.taken + 256 * 1024);
-        free(&thread.cells, allocate(&thread.cells, 2));
-        free(&thread.pages, allocate(&thread.pages, 2));
+        free(cells(), allocate(cells(), 2));
+        free(pages(), allocate(pages(), 2));
         assert_eq!(memory_in_use() - before.taken, 3 * 32 + 4096);
-        thread.exit();
+        crate::thread::exit();
         let now = memory_statistics();
         assert_eq!(now.taken - before.taken, 3 * 32 + 4096);
         assert!((320 << 10..=2 << 20).contains(&now.mapped), "{now:?}");
-        free(&thread.cells, cells);
-        free(&thread.pages, pages);
+        free(cells(), held_cells);
+        free(pages(), held_pages);
     });
 }
 
 #[test]
 fn the_blocks_of_a_refill_count_against_the_limit() {
     alone(|| {
-        let cells = &Thread::current().cells;
+        let cells = cells();
         let mut blocks = allocate(cells, 4);
         free(cells, blocks.drain(1..));
-        cells.exit();
+        cells.clean_up();
         blocks.push(cells.allocate());
         assert!(cached(cells) >= 2);
         assert_eq!(cells.room.get() + cached(cells), 4096);

@@ -4,11 +4,14 @@
 #[cfg_attr(not(arcspec_loom), path = "native.rs")]
 mod chosen;
 
-#[cfg(arcspec_loom)]
-pub use chosen::simulation;
 pub(crate) use chosen::*;
 
 use std::io::Write;
+
+/// The size and alignment of a page, in bytes.
+pub const PAGE_SIZE: usize = 4096;
+/// The size of the zero-filled block that each thread has, in words.
+pub(crate) const THREAD_BLOCK_WORDS: usize = 29;
 
 /// Writes a line to standard error. Unlike `eprintln!` it cannot panic, and it needs no
 /// thread-local state, which may be gone while a thread exits.

@@ -7,11 +7,9 @@
 mod tls;
 
 pub(crate) use std::sync::atomic::{AtomicPtr, AtomicUsize};
-pub(crate) use tls::current_thread;
+pub(crate) use tls::thread_block;
 
 use super::fatal;
-use crate::fork;
-use crate::thread::Thread;
 use once_cell::race::{OnceBool, OnceBox};
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
@@ -144,34 +142,16 @@ pub(crate) fn heavy_fence() -> bool {
     done
 }
 
+/// Registers for [`heavy_fence`]. That is instant while the process has one thread, and takes
+/// milliseconds later.
 #[cfg(target_os = "linux")]
-#[used]
-#[unsafe(link_section = ".init_array")]
-static AT_LOAD: extern "C" fn() = {
-    extern "C" fn at_load() {
-        // Registering is instant while the process has one thread, and takes milliseconds later.
-        NO_HEAVY_FENCE.fetch_or(!membarrier(REGISTER_PRIVATE_EXPEDITED), Relaxed);
-        watch_forks();
-        stay_loaded();
-    }
-    at_load
-};
-
-/// The sooner the better: a fork handler that is registered before ours runs while ours hold every
-/// lock, and so cannot use the runtime.
-fn watch_forks() {
-    static WATCHING: AtomicBool = AtomicBool::new(false);
-    if !WATCHING.swap(true, Relaxed) {
-        // SAFETY: I8.
-        unsafe {
-            libc::pthread_atfork(Some(fork::before), Some(fork::in_parent), Some(fork::in_child))
-        };
-    }
+pub(crate) fn prepare_heavy_fence() {
+    NO_HEAVY_FENCE.fetch_or(!membarrier(REGISTER_PRIVATE_EXPEDITED), Relaxed);
 }
 
 /// Makes `dlclose` keep whichever shared library holds this code, since exiting threads call it.
 #[cfg(target_os = "linux")]
-fn stay_loaded() {
+pub(crate) fn stay_loaded() {
     // SAFETY: I8. `dladdr` takes any address, and all zeros is a valid `Dl_info`.
     unsafe {
         let file_of = |address: *const c_void| {
@@ -274,17 +254,14 @@ fn has_address_sanitizer() -> bool {
     }
 }
 
-/// A pthread key whose destructor calls [`Thread::exit`].
+/// A pthread key whose destructor cleans up after a thread.
 ///
 /// A key's destructor runs after those of Rust's and C++'s thread-locals, runs again if a later
 /// destructor sets the key again, and does not run when `main` returns.
 struct ExitKey(libc::pthread_key_t);
 
 impl ExitKey {
-    fn new() -> Self {
-        extern "C" fn on_exit(_: *mut c_void) {
-            Thread::current().exit();
-        }
+    fn new(on_exit: extern "C" fn(*mut c_void)) -> Self {
         let mut key = 0;
         // SAFETY: I8.
         if unsafe { libc::pthread_key_create(&mut key, Some(on_exit)) } != 0 {
@@ -302,15 +279,12 @@ impl Drop for ExitKey {
     }
 }
 
-/// Has [`Thread::exit`] called when this thread ends.
-pub(crate) fn watch_thread_exit(thread: &Thread) {
+/// Has `on_exit` called when this thread ends. Every call passes the same function.
+pub(crate) fn call_at_thread_exit(on_exit: extern "C" fn(*mut c_void)) {
     static KEY: OnceBox<ExitKey> = OnceBox::new();
-    let ExitKey(key) = KEY.get_or_init(|| {
-        watch_forks();
-        Box::new(ExitKey::new())
-    });
-    // SAFETY: I8.
-    if unsafe { libc::pthread_setspecific(*key, std::ptr::from_ref(thread).cast()) } != 0 {
+    let ExitKey(key) = KEY.get_or_init(|| Box::new(ExitKey::new(on_exit)));
+    // SAFETY: I8. The key is never deleted. Any value but null has its destructor called.
+    if unsafe { libc::pthread_setspecific(*key, std::ptr::dangling()) } != 0 {
         fatal(format_args!("no memory is left for a pthread key"));
     }
 }

@@ -1,19 +1,20 @@
 //! loom's machine. It has what `native.rs` has, in sizes so small that a few calls fill a slab.
 
 #[path = "simulated_atomic.rs"]
-mod atomic;
+pub(crate) mod atomic;
 
 pub(crate) use atomic::{AtomicPtr, AtomicUsize};
 
-use crate::thread::Thread;
+use super::{PAGE_SIZE, THREAD_BLOCK_WORDS};
 use std::alloc::Layout;
 use std::any::Any;
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, UnsafeCell};
+use std::ffi::c_void;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 pub(crate) const CELL_SIZE: usize = 128;
 pub(crate) const CELL_SLAB_SIZE: usize = 4 * CELL_SIZE;
-pub(crate) const PAGE_SLAB_SIZE: usize = 2 * crate::pool::PAGE_SIZE;
+pub(crate) const PAGE_SLAB_SIZE: usize = 2 * PAGE_SIZE;
 pub(crate) const SPARE_FLOOR: usize = 0;
 pub(crate) const STRIPES: usize = 2;
 
@@ -91,22 +92,20 @@ loom::lazy_static! {
 }
 
 loom::thread_local! {
-    // SAFETY: I3.
-    static THREAD: Thread = unsafe { std::mem::zeroed() };
+    static BLOCK: UnsafeCell<[usize; THREAD_BLOCK_WORDS]> = UnsafeCell::new([0; _]);
     static NUMBER: usize = MACHINE.threads.replace(MACHINE.threads.get() + 1);
 }
 
-pub(crate) fn current_thread() -> &'static Thread {
-    // SAFETY: I3.
-    unsafe { &*THREAD.with(std::ptr::from_ref) }
+pub(crate) fn thread_block() -> *mut usize {
+    BLOCK.with(UnsafeCell::get).cast()
 }
 
 pub(crate) fn thread_id() -> usize {
     NUMBER.with(|number| *number)
 }
 
-/// loom's `join` does not wait for destructors, so tests call [`simulation::exit_thread`].
-pub(crate) fn watch_thread_exit(_: &Thread) {}
+/// loom's `join` does not wait for destructors, so tests call `simulation::exit_thread`.
+pub(crate) fn call_at_thread_exit(_: extern "C" fn(*mut c_void)) {}
 
 pub(crate) fn apart<R>(work: impl FnOnce() -> R) -> R {
     work()
@@ -184,52 +183,4 @@ pub(crate) unsafe fn unmap(start: *mut u8, size: usize) {
 
 pub(crate) fn memory_is_checked() -> bool {
     false
-}
-
-/// What loom's tests need beyond [`raw`](crate::raw).
-pub mod simulation {
-    pub use super::atomic::{AtomicPtr, AtomicUsize, race};
-    use crate::lock::Lock;
-    use crate::raw::Id;
-    use std::ops::DerefMut;
-
-    /// The runtime's own lock, which may be used in a [`race`].
-    pub struct Mutex<T>(Lock<T>);
-
-    impl<T> Mutex<T> {
-        /// As in `std`.
-        pub fn new(value: T) -> Self {
-            Self(Lock::new(value))
-        }
-
-        /// As in `std`.
-        pub fn lock(&self) -> impl DerefMut<Target = T> {
-            self.0.lock()
-        }
-    }
-
-    /// Makes every static. loom orders the maker of each before all its users, which in a race
-    /// could hide a missing ordering.
-    pub fn start_machine() {
-        super::thread_id();
-        crate::raw::weak_entry_count();
-        crate::raw::memory_statistics();
-        drop(crate::bias::visit([0]));
-        exit_thread();
-    }
-
-    /// What the end of a real thread does.
-    pub fn exit_thread() {
-        super::Thread::current().exit();
-    }
-
-    /// The stripe of an object.
-    pub fn stripe(object: Id) -> usize {
-        crate::bias::stripe(object)
-    }
-
-    /// What a thread does when it has earned an object's stripe.
-    pub fn claim_stripe(object: Id) {
-        crate::bias::claim(stripe(object));
-    }
 }

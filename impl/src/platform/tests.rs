@@ -46,8 +46,9 @@ fn a_command_that_membarrier_refuses_is_a_failure() {
 #[test]
 fn a_key_that_is_dropped_is_given_back() {
     let _turn = turn();
+    extern "C" fn ignore(_: *mut c_void) {}
     // A process has 1,024.
-    assert!(finishes_in_child(|| (0..2000).for_each(|_| drop(ExitKey::new()))));
+    assert!(finishes_in_child(|| (0..2000).for_each(|_| drop(ExitKey::new(ignore)))));
 }
 
 #[test]

@@ -1,24 +1,24 @@
-//! Finds the calling thread's state.
+//! Finds the calling thread's block: zero-filled words that last as long as the thread.
 //!
 //! In a shared library, `thread_local!` on x86-64 calls `__tls_get_addr` for each access. The
 //! initial-exec model needs no call, but `dlopen` fails if the C library's static thread-local
 //! space has no room for the library. A TLS descriptor uses that space if there is room, and
 //! allocates otherwise. It is the default on aarch64; on x86-64 it takes assembly.
 
-use crate::thread::Thread;
+pub(crate) use storage::thread_block;
 
 #[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
 mod storage {
-    use super::Thread;
+    use crate::platform::THREAD_BLOCK_WORDS;
     use std::arch::{asm, global_asm};
 
     /// Lends its mangled name to the symbols below, so that each copy of this crate has its own.
     static NAME: u8 = 0;
 
     global_asm!(
-        // The state itself.
+        // The block itself.
         ".pushsection .tbss.arcspec_thread,\"awT\",@nobits",
-        ".balign {align}",
+        ".balign 8",
         ".type {name}.thread,@tls_object",
         ".size {name}.thread,{size}",
         "{name}.thread: .zero {size}",
@@ -58,16 +58,15 @@ mod storage {
         ".size {name}.look_up,.-{name}.look_up",
         ".popsection",
         name = sym NAME,
-        size = const size_of::<Thread>(),
-        align = const align_of::<Thread>(),
+        size = const size_of::<[usize; THREAD_BLOCK_WORDS]>(),
         options(att_syntax),
     );
 
     /// A call through the descriptor would nearly double the time of an empty pool, so a static
     /// offset is looked up only once.
     #[inline(always)]
-    pub(super) fn address() -> *const Thread {
-        let (mut offset, thread): (isize, _);
+    pub(crate) fn thread_block() -> *mut usize {
+        let (mut offset, block): (isize, _);
         // SAFETY: I8. Only this assembly reaches the word, and a stale zero just costs a look-up.
         unsafe {
             asm!(
@@ -78,23 +77,23 @@ mod storage {
             );
         }
         if offset == 0 {
-            cold_path();
+            mark_cold();
             offset = look_up();
         }
         // SAFETY: I8. The ABI keeps the thread pointer at %fs:0, and it never changes.
         unsafe {
             asm!(
                 "addq %fs:0, {}",
-                inout(reg) offset => thread,
+                inout(reg) offset => block,
                 options(att_syntax, pure, nomem, nostack),
             );
         }
-        thread
+        block
     }
 
     #[cold]
     #[inline(always)]
-    fn cold_path() {}
+    fn mark_cold() {}
 
     /// Unlike an ordinary call, this leaves the caller's arguments in their registers.
     #[inline(always)]
@@ -124,23 +123,15 @@ mod storage {
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64")))]
 mod storage {
-    use super::Thread;
+    use crate::platform::THREAD_BLOCK_WORDS;
+    use std::cell::UnsafeCell;
 
     thread_local! {
-        // SAFETY: I3. All zeros is a thread that has not used the runtime.
-        static THREAD: Thread = const { unsafe { std::mem::zeroed() } };
+        static BLOCK: UnsafeCell<[usize; THREAD_BLOCK_WORDS]> = const { UnsafeCell::new([0; _]) };
     }
 
     #[inline(always)]
-    pub(super) fn address() -> *const Thread {
-        THREAD.with(std::ptr::from_ref)
+    pub(crate) fn thread_block() -> *mut usize {
+        BLOCK.with(UnsafeCell::get).cast()
     }
-}
-
-#[inline(always)]
-pub(crate) fn current_thread() -> &'static Thread {
-    const { assert!(!std::mem::needs_drop::<Thread>()) };
-    // SAFETY: I3. The state lasts as long as its thread, and `Thread` is not `Sync`, so the
-    // reference cannot leave that thread.
-    unsafe { &*storage::address() }
 }

@@ -4,6 +4,7 @@ use super::page::{Page, SLOTS_PER_PAGE};
 use super::token::Marker;
 use super::{FAST, Pools};
 use crate::platform::thread_id;
+use crate::thread::PerThread;
 use std::fmt;
 use std::io::Write;
 

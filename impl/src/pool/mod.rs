@@ -7,14 +7,14 @@ mod run_loop;
 mod token;
 
 pub use inspect::{PageStatistics, PoolStatistics, describe_pools, pool_statistics, print_pools};
-pub use page::{PAGE_SIZE, SLOTS_PER_PAGE};
+pub use page::SLOTS_PER_PAGE;
 pub use token::BadPop;
 
+use crate::id::Token;
 use crate::object::Object;
 use crate::options::{MissingPools, Options};
 use crate::platform::{apart, fatal, log, rarely, thread_id};
-use crate::raw::Token;
-use crate::thread::Thread;
+use crate::thread::{Part, PerThread};
 use page::{HEADER_SIZE, Page, Slot, offset};
 use run_loop::RunLoops;
 use std::cell::Cell;
@@ -83,13 +83,27 @@ fn entry_for(object: Object) -> Slot {
     object.id().expose_provenance()
 }
 
-impl Pools {
-    #[inline(always)]
-    pub(crate) fn current() -> &'static Self {
-        &Thread::current().pools
-    }
+// SAFETY: I3. Zeros are no page, no pending return and closed fast paths, and only this type names
+// the part.
+unsafe impl PerThread for Pools {
+    const PART: Part = Part::Pools;
 
-    pub(crate) fn start(&self) {
+    fn clean_up(&self) {
+        self.drain_all();
+        // Closing the fast paths makes a later use ask for another clean-up.
+        self.hand_off.set(0);
+        self.run_loops.clear();
+    }
+}
+
+impl Pools {
+    /// Opens the fast paths, at the thread's first use of pools and at the first after a clean-up.
+    fn start(&self) {
+        if !self.clean_up_at_exit() {
+            return;
+        }
+        #[cfg(not(arcspec_loom))]
+        crate::fork::register_handlers();
         if self.stamp.get() == Marker::NONE {
             self.stamp.set(Marker::for_new_thread());
         }
@@ -134,7 +148,7 @@ impl Pools {
     }
 
     fn push_slowly(&self) -> Token {
-        Thread::current().start();
+        self.start();
         self.settle();
         if Options::get().page_per_pool {
             self.descend();
@@ -158,7 +172,7 @@ impl Pools {
     }
 
     fn autorelease_slowly(&self, object: Object) -> Object {
-        Thread::current().start();
+        self.start();
         self.settle();
         self.add(entry_for(object));
         object
@@ -176,7 +190,7 @@ impl Pools {
     }
 
     fn offer_slowly(&self, object: Object, site: CallSite) -> Object {
-        Thread::current().start();
+        self.start();
         self.settle();
         self.hand_off.set(self.hand_off.get() + entry_for(object));
         self.site.set(site);

@@ -1,13 +1,12 @@
 //! One page of a thread's pools.
 
-use super::token::MAX_PAGES;
-use crate::platform::fatal;
-use crate::thread::Thread;
+use crate::heap::pages;
+use crate::platform::{PAGE_SIZE, fatal, thread_block};
 use std::cell::Cell;
 use std::ptr::NonNull;
 
-/// The size and alignment of a page, in bytes.
-pub const PAGE_SIZE: usize = 4096;
+/// The most pages that one thread can have. A token has 22 bits for the depth.
+pub(super) const MAX_PAGES: usize = 1 << 22;
 /// The number of entries and boundaries that a page holds.
 pub const SLOTS_PER_PAGE: usize = (PAGE_SIZE - HEADER_SIZE) / size_of::<Slot>();
 pub(super) const HEADER_SIZE: usize = size_of::<Header>();
@@ -28,7 +27,8 @@ struct Header {
     check: usize,
     /// The next free slot. While the page is hot, the thread's cursor stands in for it.
     next: *mut Slot,
-    owner: *const Thread,
+    /// The block of the thread that has the page.
+    owner: *mut usize,
     depth: usize,
     /// The last peak of slots in use that was logged.
     high_water: usize,
@@ -55,9 +55,9 @@ impl Page {
         if depth == MAX_PAGES {
             fatal(format_args!("a thread's pools cannot take more than {MAX_PAGES} pages"));
         }
-        let owner = Thread::current();
+        let owner = thread_block();
         // SAFETY: I6. A block is never null.
-        let page = Self(unsafe { NonNull::new_unchecked(owner.pages.allocate().cast()) });
+        let page = Self(unsafe { NonNull::new_unchecked(pages().allocate().cast()) });
         let next = page.first_slot();
         page.write(Header { check: 0, next, owner, depth, high_water: 0, parent, child: None });
         if let Some(parent) = parent {
@@ -83,7 +83,7 @@ impl Page {
         while let Some(page) = next {
             next = page.child();
             // SAFETY: I4. Nothing leads to the page any more.
-            unsafe { Thread::current().pages.free(page.0.as_ptr().cast()) };
+            unsafe { pages().free(page.0.as_ptr().cast()) };
         }
     }
 
@@ -179,7 +179,7 @@ mod tests {
             page(address).unwrap().check_value(&Header {
                 check: 0,
                 next: at(next),
-                owner: at::<Thread>(owner),
+                owner: at::<usize>(owner),
                 depth,
                 high_water: 0,
                 parent: page(parent),

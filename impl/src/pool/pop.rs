@@ -3,9 +3,9 @@
 use super::page::{HEADER_SIZE, Page, SCRIBBLE, SLOTS_PER_PAGE, Slot, offset};
 use super::token::{BadPop, Marker};
 use super::{FAST, Pools, owned_object};
+use crate::id::Token;
 use crate::options::Options;
 use crate::platform::{log, thread_id};
-use crate::raw::Token;
 use std::ptr::null_mut;
 
 /// A pop that leaves the cursor at this offset or beyond keeps one empty child.
@@ -225,15 +225,13 @@ impl Pools {
         }
     }
 
-    /// Releases all that is left, frees every page, and closes the fast paths.
-    pub(crate) fn exit(&self) {
+    /// Releases all that is left, and frees every page.
+    pub(super) fn drain_all(&self) {
         self.settle();
-        // SAFETY: I4.
+        // SAFETY: I4. With no boundary, the drain reads only used slots until no page is left.
         unsafe { self.drain::<true>(null_mut()) };
         self.placeholder.set(Marker::NONE);
         self.draining.set(0);
-        self.hand_off.set(0);
-        self.run_loops.clear();
     }
 }
 

@@ -1,7 +1,7 @@
 //! What a run loop's two pool observers do.
 
 use super::{BadPop, Pools};
-use crate::raw::Token;
+use crate::id::Token;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 
@@ -29,7 +29,7 @@ impl Pools {
     }
 
     pub(crate) fn leave_run_loop(&self) -> Result<Token, BadPop> {
-        crate::thread::Thread::current().start();
+        self.start();
         self.run_loops.with(Vec::pop).ok_or(BadPop::NoRunLoop)
     }
 }

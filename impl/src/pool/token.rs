@@ -1,16 +1,15 @@
 //! Tokens, and the reasons for refusing one.
 
-use super::page::PAGE_SIZE;
-use crate::raw::Token;
+use super::page::{HEADER_SIZE, MAX_PAGES};
+use crate::id::Token;
+use crate::platform::PAGE_SIZE;
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const DEPTH_SHIFT: u32 = PAGE_SIZE.ilog2();
-const THREAD_SHIFT: u32 = 34;
+const THREAD_SHIFT: u32 = DEPTH_SHIFT + MAX_PAGES.ilog2();
 const GENERATION_SHIFT: u32 = 46;
 
-/// The most pages that one thread can have.
-pub(super) const MAX_PAGES: usize = 1 << (THREAD_SHIFT - DEPTH_SHIFT);
 const THREADS: usize = 1 << (GENERATION_SHIFT - THREAD_SHIFT);
 
 const BOUNDARY: usize = 1;
@@ -87,7 +86,7 @@ impl Marker {
 
     /// Whether a push could have returned it.
     pub(super) fn is_token(self) -> bool {
-        self.0 % size_of::<usize>() == BOUNDARY && self.offset() >= super::page::HEADER_SIZE
+        self.0 % size_of::<usize>() == BOUNDARY && self.offset() >= HEADER_SIZE
     }
 
     /// The slot's distance in bytes from the start of its page.

@@ -20,7 +20,7 @@ mod queue;
 pub use pool::{OutOfTurn, RunLoopPool};
 pub use queue::{Closed, Handle};
 
-use crate::Pool;
+use crate::safe::Pool;
 use queue::{Message, Queue, Task};
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};

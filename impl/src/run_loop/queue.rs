@@ -1,7 +1,7 @@
 //! The part of a run loop that other threads reach.
 
 use super::RunLoop;
-use crate::Pool;
+use crate::safe::Pool;
 use std::collections::VecDeque;
 use std::fmt;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};

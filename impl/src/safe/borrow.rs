@@ -3,6 +3,7 @@
 use super::unwind::Mark;
 use super::{Pool, Strong};
 use crate::raw::{self, CallSite, Id};
+use crate::value::value;
 use std::ffi::c_void;
 use std::fmt;
 use std::marker::PhantomData;
@@ -35,7 +36,7 @@ impl<'pool, T> Autoreleased<'pool, T> {
     #[inline]
     pub fn into_ref(self) -> &'pool T {
         // SAFETY: S2.
-        unsafe { &*raw::value(self.object.as_ptr()) }
+        unsafe { &*value(self.object.as_ptr()) }
     }
 
     /// The pool's reference: clone it to keep the object beyond the pool, or downgrade it.

@@ -29,14 +29,16 @@ pub use strong::{Strong, Unretained};
 pub use weak::Weak;
 
 use crate::raw::CallSite;
+use crate::thread::{Part, PerThread};
 use std::cell::Cell;
 
+// Packaging copies the manual into the package, and changes this variable to match.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/rust-api.md")]
+#[doc = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", env!("CARGO_PKG_README")))]
 struct Manual;
 
 /// What the fast paths keep for each thread. Beside the pools, it needs no lookup of its own.
-pub(crate) struct Counters {
+struct Counters {
     /// The scopes and loops that are open or draining.
     depth: Cell<usize>,
     /// The panics that have been caught and not yet resumed.
@@ -45,9 +47,19 @@ pub(crate) struct Counters {
     last_site: Cell<usize>,
 }
 
+// SAFETY: I3. Each counter starts at zero, and only this type names the part.
+unsafe impl PerThread for Counters {
+    const PART: Part = Part::SafeApi;
+
+    fn clean_up(&self) {
+        nesting::forget_loops();
+        unwind::discard_all();
+    }
+}
+
 #[inline(always)]
 fn counters() -> &'static Counters {
-    &crate::thread::Thread::current().safe
+    Counters::current()
 }
 
 /// A site that no other return of this thread has had. The numbers count down from the top, far
@@ -57,10 +69,4 @@ fn new_call_site() -> CallSite {
     let last = &counters().last_site;
     last.set(last.get().wrapping_sub(1));
     CallSite::new(last.get())
-}
-
-/// The last step of a thread's exit, when its pools have drained.
-pub(crate) fn exit_thread() {
-    nesting::forget_loops();
-    unwind::discard_all();
 }

@@ -5,6 +5,7 @@
 
 use super::counters;
 use crate::raw;
+use crate::thread::PerThread;
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 
@@ -72,6 +73,7 @@ pub(crate) fn new_loop_name() -> u64 {
 
 /// Pushes a loop's pool.
 pub(crate) fn enter_loop(name: u64) {
+    counters().clean_up_at_exit();
     raw::run_loop_entry();
     let Level(depth) = Level::enter();
     LOOPS.with(|loops| loops.borrow_mut().push(Loop { name, depth }));

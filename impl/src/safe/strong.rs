@@ -2,8 +2,10 @@
 
 use super::Weak;
 use super::unwind::{self, Mark};
-use crate::object::{Object, is_object};
+use crate::id::is_object;
+use crate::object::Object;
 use crate::raw::{self, Id};
+use crate::value::{drop_value, new_with_value, value};
 use std::ffi::c_void;
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -38,7 +40,7 @@ unsafe impl<T: Send + Sync> Sync for Strong<T> {}
 
 extern "C" fn dealloc<T>(object: Id, _: MaybeUninit<Id>) {
     // SAFETY: S1, and I2 makes this the only call.
-    unwind::catch(|| unsafe { raw::drop_value::<T>(object) });
+    unwind::catch(|| unsafe { drop_value::<T>(object) });
 }
 
 /// Apart, so that only a last release pays for watching for a panic.
@@ -55,7 +57,7 @@ impl<T> Strong<T> {
     #[inline]
     pub fn new(value: T) -> Self {
         // SAFETY: S1.
-        unsafe { Self::from_id(raw::new_with_value(value, dealloc::<T>)) }
+        unsafe { Self::from_id(new_with_value(value, dealloc::<T>)) }
     }
 
     /// The number of references, counting those that pools hold.
@@ -146,7 +148,7 @@ impl<T> Deref for Strong<T> {
     #[inline]
     fn deref(&self) -> &T {
         // SAFETY: S1.
-        unsafe { &*raw::value(Self::as_id(self)) }
+        unsafe { &*value(Self::as_id(self)) }
     }
 }
 

@@ -5,6 +5,7 @@
 
 use super::counters;
 use crate::platform::in_thread_local_destructor;
+use crate::thread::PerThread;
 use std::any::Any;
 use std::cell::RefCell;
 use std::mem::{ManuallyDrop, forget};
@@ -25,6 +26,7 @@ pub(crate) fn catch(body: impl FnOnce()) {
     #[cold]
     #[inline(never)]
     fn keep(panic: Panic) {
+        counters().clean_up_at_exit();
         CAUGHT.with(|caught| caught.borrow_mut().push(panic));
         counters().caught.update(|count| count + 1);
     }

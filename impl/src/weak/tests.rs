@@ -1,8 +1,8 @@
 #![expect(clippy::undocumented_unsafe_blocks, reason = "each test is balanced ARC code")]
 
 use super::*;
-use crate::raw;
 use crate::tests::{alone, linger, plain};
+use crate::{raw, weak_table};
 use std::thread;
 
 /// Runs `body` on two objects, the first of which has the lower stripe.
@@ -25,10 +25,10 @@ fn a_store_across_shared_stripes_waits_for_the_lower_table_before_it_takes_the_h
             let variable = Variable::default();
             unsafe { init(&variable, id(old)) };
             thread::scope(|scope| {
-                let lower = TABLES[stripe(id(0))].0.lock();
+                let lower = weak_table::lock(stripe(id(0)));
                 let storer = scope.spawn(|| unsafe { _ = store(&variable, id(new)) });
                 linger();
-                drop(TABLES[stripe(id(1))].0.lock());
+                drop(weak_table::lock(stripe(id(1))));
                 assert_eq!(variable.load(Relaxed), id(old));
                 drop(lower);
                 storer.join().unwrap();

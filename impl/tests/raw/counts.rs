@@ -1,7 +1,5 @@
 use crate::*;
-use std::cell::{Cell, RefCell};
-use std::mem::MaybeUninit;
-use std::rc::Rc;
+use std::cell::RefCell;
 
 #[test]
 fn counts_of_each_kind_of_id() {
@@ -53,31 +51,4 @@ fn a_traced_object_sees_each_release_of_a_run_and_no_internal_one() {
         raw::pop(pool).unwrap();
         assert_eq!(counts.take(), [3, 2, 1, 0]);
     });
-}
-
-#[test]
-fn values_of_any_size_and_alignment_are_held_and_dropped() {
-    #[derive(Clone, Debug, PartialEq)]
-    #[repr(align(256))]
-    struct Aligned(u8);
-
-    fn check<T: Clone + PartialEq + std::fmt::Debug>(value: T) {
-        extern "C" fn finish<T>(object: Id, _: MaybeUninit<Id>) {
-            unsafe { raw::drop_value::<T>(object) }
-        }
-        let object = raw::new_with_value(value.clone(), finish::<T>);
-        unsafe {
-            assert!(raw::value::<T>(object).is_aligned());
-            assert_eq!(*raw::value::<T>(object), value);
-            raw::release(object);
-        }
-    }
-    let owned = Rc::new(Cell::new(0));
-    check(());
-    check(7u8);
-    check(owned.clone());
-    check((owned.clone(), [1usize; 3]));
-    check((owned.clone(), [1usize; 4]));
-    check((owned.clone(), Aligned(9)));
-    assert_eq!(Rc::strong_count(&owned), 1);
 }

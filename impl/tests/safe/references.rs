@@ -129,3 +129,24 @@ fn loads_that_race_stores_and_last_releases_see_only_live_values() {
     });
     assert_eq!(dropped.load(Relaxed), 2 * EACH);
 }
+
+#[test]
+fn values_of_any_size_and_alignment_are_held_and_dropped() {
+    #[derive(Clone, Debug, PartialEq)]
+    #[repr(align(256))]
+    struct Aligned(u8);
+
+    fn check<T: Clone + PartialEq + std::fmt::Debug>(value: T) {
+        let object = Strong::new(value.clone());
+        assert!((&raw const *object).is_aligned());
+        assert_eq!(*object, value);
+    }
+    let owned = std::rc::Rc::new(0);
+    check(());
+    check(7u8);
+    check(owned.clone());
+    check((owned.clone(), [1usize; 3]));
+    check((owned.clone(), [1usize; 4]));
+    check((owned.clone(), Aligned(9)));
+    assert_eq!(std::rc::Rc::strong_count(&owned), 1);
+}

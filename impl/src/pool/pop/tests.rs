@@ -3,6 +3,7 @@
 use super::*;
 use crate::raw;
 use crate::tests::{alone, plain};
+use crate::thread::PerThread;
 
 const SITE: raw::CallSite = raw::CallSite::new(1);
 

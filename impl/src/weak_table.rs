@@ -1,11 +1,100 @@
-//! An object's weak entry: the variables that hold it.
+//! The weak tables, and each object's entry in one: the variables that hold the object.
 
-use super::Variable;
+use crate::bias::{self, Visit};
 use crate::heap::{free_cell, new_cell};
-use crate::platform::AtomicPtr;
+use crate::id::{Id, stripe};
+use crate::lock::{Guard, Lock};
+use crate::platform::{AtomicPtr, STRIPES, apart, shared_array};
 use rustc_hash::FxHashSet;
+use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// The memory of a weak variable.
+pub(crate) type Variable = AtomicPtr<c_void>;
+
+#[repr(align(128))]
+struct Stripe(Lock<Table>);
+
+shared_array! {
+    static TABLES: [Stripe; STRIPES] = Stripe(Lock::new(Table { entries: 0 }));
+}
+
+/// Sole use of a table: by its lock, or by a visit that is alone.
+pub(crate) struct Held<'a> {
+    pub(crate) table: &'a mut Table,
+    _guard: Option<Guard<'static, Table>>,
+}
+
+/// Holds an object's table.
+///
+/// # Safety
+///
+/// The visit includes the object's stripe, and the thread does not hold that table already.
+#[inline(always)]
+pub(crate) unsafe fn hold(id: Id, visit: &Visit) -> Held<'_> {
+    let lock = &TABLES[stripe(id)].0;
+    let _guard = (!visit.alone).then(|| lock.lock());
+    // SAFETY: I7 if there is a guard, and otherwise I9: no other thread is in the stripe. The
+    // caller has no other reference to the table.
+    let table = unsafe { lock.bypass() };
+    Held { table, _guard }
+}
+
+/// Works on an object's table. The work is compiled twice, so that a biased stripe pays nothing
+/// for the lock.
+///
+/// # Safety
+///
+/// The thread is not visiting already, and `work` begins no visit.
+#[inline(always)]
+pub(crate) unsafe fn with_table<R>(id: Id, work: impl FnOnce(&mut Table) -> R) -> R {
+    // SAFETY: I9. Each visit is to the object's stripe, and is the thread's only one.
+    unsafe {
+        match bias::visit_alone(id) {
+            Some(visit) => work(hold(id, &visit).table),
+            None => apart(move || {
+                let visit = bias::visit([stripe(id)]);
+                work(hold(id, &visit).table)
+            }),
+        }
+    }
+}
+
+/// Zeroes the variables in an object's entry, as the last step before the dying object is freed.
+#[inline(always)]
+pub(crate) unsafe fn zero_variables(id: Id, link: &EntryLink) {
+    // SAFETY: I5. The link is this object's, so its table is the one held. A variable stays valid
+    // while it is registered (I1).
+    unsafe {
+        with_table(
+            id,
+            #[inline(always)]
+            move |table| table.drain(link, |variable| (*variable).store(null_mut(), Release)),
+        );
+    }
+}
+
+#[cfg(not(arcspec_loom))]
+pub(crate) fn lock_all() -> impl Sized {
+    TABLES.each_ref().map(|stripe| stripe.0.lock())
+}
+
+/// Takes the lock of a stripe's table, as a visit that is not alone does.
+#[cfg(all(test, not(arcspec_loom)))]
+pub(crate) fn lock(stripe: usize) -> Guard<'static, Table> {
+    TABLES[stripe].0.lock()
+}
+
+/// The number of objects, across all tables, that some weak variable holds.
+pub fn weak_entry_count() -> usize {
+    let registry = bias::registry();
+    let count = |stripe| {
+        registry.revoke(stripe);
+        TABLES[stripe].0.lock().entries
+    };
+    (0..STRIPES).map(count).sum()
+}
 
 const INLINE: usize = 4;
 
@@ -55,13 +144,13 @@ impl EntryLink {
 
 /// One side table. Entries are reached from their objects, so it has only to count them. Its
 /// methods take the link of an object that belongs to it.
-pub(super) struct Table {
-    pub(super) entries: usize,
+pub(crate) struct Table {
+    entries: usize,
 }
 
 impl Table {
     #[inline(always)]
-    pub(super) unsafe fn add(&mut self, link: &EntryLink, variable: *const Variable) {
+    pub(crate) unsafe fn add(&mut self, link: &EntryLink, variable: *const Variable) {
         // SAFETY: I5. The table is held.
         unsafe {
             match link.get() {
@@ -82,7 +171,7 @@ impl Table {
     /// The object may be freed, and its address reused, as soon as this has removed its last
     /// referrer. So the variable must have been overwritten already.
     #[inline(always)]
-    pub(super) unsafe fn remove(&mut self, link: &EntryLink, variable: *const Variable) {
+    pub(crate) unsafe fn remove(&mut self, link: &EntryLink, variable: *const Variable) {
         // SAFETY: I5. The table is held.
         unsafe {
             match link.get() {
@@ -130,7 +219,7 @@ impl Table {
 
     /// Removes the entry, and visits each of its referrers.
     #[inline(always)]
-    pub(super) unsafe fn drain(&mut self, link: &EntryLink, visit: impl FnMut(*const Variable)) {
+    unsafe fn drain(&mut self, link: &EntryLink, visit: impl FnMut(*const Variable)) {
         // SAFETY: I5. The table is held.
         unsafe {
             match link.get() {
@@ -146,7 +235,7 @@ impl Table {
         self.entries -= 1;
     }
 
-    pub(super) unsafe fn describe(&self, link: &EntryLink) -> Option<WeakEntry> {
+    pub(crate) unsafe fn describe(&self, link: &EntryLink) -> Option<WeakEntry> {
         // SAFETY: I5. The table is held.
         let (referrers, spilled) = unsafe {
             match link.get() {

@@ -1,57 +1,12 @@
 //! Zeroing weak references.
 
-mod entry;
-
-pub(crate) use entry::EntryLink;
-pub use entry::WeakEntry;
-
-use crate::bias::{self, Visit, stripe};
-use crate::lock::{Guard, Lock};
-use crate::object::{Object, is_object};
-use crate::platform::{AtomicPtr, STRIPES, apart, shared_array};
-use crate::raw::Id;
-use entry::Table;
-use std::ffi::c_void;
+use crate::bias::{self, Visit};
+use crate::id::{Id, is_object, stripe};
+use crate::object::Object;
+use crate::platform::apart;
+use crate::weak_table::{Table, Variable, WeakEntry, hold, with_table};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-
-/// The memory of a weak variable.
-pub(crate) type Variable = AtomicPtr<c_void>;
-
-#[repr(align(128))]
-struct Stripe(Lock<Table>);
-
-shared_array! {
-    static TABLES: [Stripe; STRIPES] = Stripe(Lock::new(Table { entries: 0 }));
-}
-
-/// Sole use of a table: by its lock, or by a visit that is alone.
-struct Held<'a> {
-    table: &'a mut Table,
-    _guard: Option<Guard<'static, Table>>,
-}
-
-/// The visit must include the object's stripe.
-#[inline(always)]
-fn hold(id: Id, visit: &Visit) -> Held<'_> {
-    let lock = &TABLES[stripe(id)].0;
-    let _guard = (!visit.alone).then(|| lock.lock());
-    // SAFETY: I7 if there is a guard, and I9 if not.
-    let table = unsafe { lock.bypass() };
-    Held { table, _guard }
-}
-
-/// The work is compiled twice, so that a biased stripe pays nothing for the lock.
-#[inline(always)]
-fn with_table<R>(id: Id, work: impl FnOnce(&mut Table, &Visit) -> R) -> R {
-    match bias::visit_alone(id) {
-        Some(visit) => work(hold(id, &visit).table, &visit),
-        None => apart(move || {
-            let visit = bias::visit([stripe(id)]);
-            work(hold(id, &visit).table, &visit)
-        }),
-    }
-}
 
 /// Works on a variable's object with its table held, or else gives the null or tagged value that
 /// the variable holds.
@@ -66,7 +21,8 @@ unsafe fn with_target<R>(
             return Err(id);
         }
         let visit = bias::visit([stripe(id)]);
-        let held = hold(id, &visit);
+        // SAFETY: I9. The visit has just begun, and is to this object's stripe.
+        let held = unsafe { hold(id, &visit) };
         if variable.load(Relaxed) == id {
             // SAFETY: I5.
             return Ok(work(unsafe { Object::from_id_unchecked(id) }, held.table, &visit));
@@ -93,7 +49,7 @@ pub(crate) unsafe fn init(variable: &Variable, id: Id) -> Id {
             Some(object) => with_table(
                 id,
                 #[inline(always)]
-                move |table, _| {
+                move |table| {
                     table.add(object.weak(), variable);
                     variable.store(object.id(), Release);
                 },
@@ -133,7 +89,7 @@ unsafe fn try_replace(variable: &Variable, old: Id, new: Id) -> bool {
             return with_table(
                 new,
                 #[inline(always)]
-                move |table, _| exchange().then(|| table.add(target.weak(), variable)).is_some(),
+                move |table| exchange().then(|| table.add(target.weak(), variable)).is_some(),
             );
         }
         if target.is_some() && stripe(old) != stripe(new) {
@@ -142,7 +98,7 @@ unsafe fn try_replace(variable: &Variable, old: Id, new: Id) -> bool {
         with_table(
             old,
             #[inline(always)]
-            move |table, _| replace_held(variable, (old, table), (new, None)),
+            move |table| replace_held(variable, (old, table), (new, None)),
         )
     }
 }
@@ -151,12 +107,15 @@ unsafe fn try_replace(variable: &Variable, old: Id, new: Id) -> bool {
 unsafe fn try_replace_across(variable: &Variable, old: Id, new: Id) -> bool {
     let visit = bias::visit([stripe(old), stripe(new)]);
     // Tables are held in order of stripe, so stores that cross cannot deadlock.
-    let (old_held, new_held);
-    if stripe(old) < stripe(new) {
-        (old_held, new_held) = (hold(old, &visit), hold(new, &visit));
-    } else {
-        (new_held, old_held) = (hold(new, &visit), hold(old, &visit));
-    }
+    // SAFETY: I9. The visit includes both stripes, and the caller has seen that they differ.
+    let (old_held, new_held) = unsafe {
+        if stripe(old) < stripe(new) {
+            (hold(old, &visit), hold(new, &visit))
+        } else {
+            let new_held = hold(new, &visit);
+            (hold(old, &visit), new_held)
+        }
+    };
     // SAFETY: I5.
     unsafe { replace_held(variable, (old, old_held.table), (new, Some(new_held.table))) }
 }
@@ -246,34 +205,6 @@ unsafe fn copy_held(destination: &Variable, object: Object, table: &mut Table) {
     destination.store(object.id(), Release);
 }
 
-/// The last step before a dying object is freed.
-#[inline(always)]
-pub(crate) unsafe fn zero_variables(object: Object) {
-    // SAFETY: I5, and a registered variable is valid (I1).
-    with_table(
-        object.id(),
-        #[inline(always)]
-        move |table, _| unsafe {
-            table.drain(object.weak(), |variable| (*variable).store(null_mut(), Release));
-        },
-    );
-}
-
-#[cfg(not(arcspec_loom))]
-pub(crate) fn lock_all() -> impl Sized {
-    TABLES.each_ref().map(|stripe| stripe.0.lock())
-}
-
-/// The number of objects, across all tables, that some weak variable holds.
-pub fn weak_entry_count() -> usize {
-    let registry = bias::registry();
-    let count = |stripe| {
-        registry.revoke(stripe);
-        TABLES[stripe].0.lock().entries
-    };
-    (0..STRIPES).map(count).sum()
-}
-
 /// An object's entry in its weak table, if it has one.
 ///
 /// # Safety
@@ -283,7 +214,7 @@ pub unsafe fn weak_entry(object: Id) -> Option<WeakEntry> {
     // SAFETY: I1, and the table is held (I5).
     unsafe {
         let target = Object::from_id(object)?;
-        with_table(object, |table, _| table.describe(target.weak()))
+        with_table(object, |table| table.describe(target.weak()))
     }
 }
 

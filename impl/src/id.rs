@@ -1,0 +1,27 @@
+//! The words that C passes to the runtime.
+
+use crate::platform::{CELL_SLAB_SIZE, STRIPES};
+use std::ffi::c_void;
+
+/// An object pointer, a tagged pointer or null.
+pub type Id = *mut c_void;
+
+/// What a push returns. It is not an address.
+pub type Token = *mut c_void;
+
+/// A call from the runtime about an object, with the context that the object was made with.
+pub type Callback = extern "C" fn(object: *mut c_void, context: *mut c_void);
+
+/// Whether an `id` points to an object.
+#[inline(always)]
+pub(crate) fn is_object(id: Id) -> bool {
+    // The tag becomes the sign, so one comparison rules out both a tagged pointer and null.
+    id.addr().rotate_right(1).cast_signed() > 0
+}
+
+/// The stripe of an address. Objects of one slab share a stripe, so threads that keep to their own
+/// objects seldom meet.
+#[inline(always)]
+pub(crate) fn stripe(id: Id) -> usize {
+    id.addr() / CELL_SLAB_SIZE % STRIPES
+}
