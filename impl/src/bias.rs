@@ -11,7 +11,7 @@
 use crate::heap;
 use crate::id::{Id, stripe};
 use crate::lock::{Guard, Lock};
-use crate::platform::{self, AtomicUsize, STRIPES, constructor, rarely, shared_array};
+use crate::platform::{self, AtomicUsize, STRIPES, constructor, shared_array, slow_path};
 use crate::thread::{Part, PerThread};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -20,12 +20,12 @@ use std::time::{Duration, Instant};
 
 /// In [`OWNERS`]: any thread may visit. Other values are the address of a [`Visitor`].
 const SHARED: usize = 0;
-/// In [`OWNERS`]: the owner is being turned out.
+/// In [`OWNERS`]: the owner is being made to give the stripe up.
 const CLOSED: usize = 1;
 
-/// A thread asks for the stripe that it is at once in this many visits to shared ones.
+/// After this many visits to shared stripes, a thread requests the one that it is visiting.
 const VISITS_PER_REQUEST: usize = if cfg!(fuzzing) { 3 } else { 251 };
-/// The requests in a row that win a stripe which has not been taken back.
+/// How many requests in a row, with no rival's between, win a stripe that was never taken back.
 const FEWEST_REQUESTS: usize = 2;
 /// The number doubles each time that the stripe is taken back, up to this.
 const DOUBLING_LIMIT: usize = 1 << 10;
@@ -38,17 +38,18 @@ shared_array! {
     static OWNERS: [AtomicUsize; STRIPES] = AtomicUsize::new(SHARED);
 }
 shared_array! {
-    static DEMAND: [Demand; STRIPES] = Demand::new();
+    static REQUESTS: [Requests; STRIPES] = Requests::new();
 }
 shared_array! {
     static REGISTRY: [Lock<Registry>; 1] = Lock::new(Registry { visitors: Vec::new(), idle: Vec::new() });
 }
 
-/// Who has been asking for a stripe. It steers only speed, so its races are harmless.
+/// Who last requested a stripe, how often in a row, and how many requests it takes to win it.
+/// This decides only speed, so its races are harmless.
 #[repr(align(64))]
-struct Demand {
-    asker: advisory::AtomicUsize,
-    requests: advisory::AtomicUsize,
+struct Requests {
+    requester: advisory::AtomicUsize,
+    in_a_row: advisory::AtomicUsize,
     needed: advisory::AtomicUsize,
 }
 
@@ -59,22 +60,22 @@ enum Answer {
     Contested,
 }
 
-impl Demand {
+impl Requests {
     const fn new() -> Self {
         Self {
-            asker: advisory::AtomicUsize::new(0),
-            requests: advisory::AtomicUsize::new(0),
+            requester: advisory::AtomicUsize::new(0),
+            in_a_row: advisory::AtomicUsize::new(0),
             needed: advisory::AtomicUsize::new(FEWEST_REQUESTS),
         }
     }
 
     fn request(&self, visitor: &Visitor) -> Answer {
-        let rival = self.asker.load(Relaxed);
-        self.asker.store(visitor.address(), Relaxed);
+        let rival = self.requester.load(Relaxed);
+        self.requester.store(visitor.address(), Relaxed);
         let again = rival == visitor.address();
-        let requests = if again { self.requests.load(Relaxed) + 1 } else { 1 };
+        let requests = if again { self.in_a_row.load(Relaxed) + 1 } else { 1 };
         let earned = requests >= self.needed.load(Relaxed);
-        self.requests.store(if earned { 0 } else { requests }, Relaxed);
+        self.in_a_row.store(if earned { 0 } else { requests }, Relaxed);
         match rival {
             _ if earned => Answer::Earned,
             _ if again => Answer::NotYet,
@@ -83,6 +84,7 @@ impl Demand {
         }
     }
 
+    /// Makes the stripe harder to win again, after taking it back took this long.
     fn back_off(&self, cost: Duration) {
         let doubled = DOUBLING_LIMIT.min(2 * self.needed.load(Relaxed));
         let repaid = cost.as_micros() as usize * REQUESTS_PER_MICROSECOND;
@@ -121,7 +123,7 @@ struct Bias {
 pub(crate) struct Visit {
     visitor: &'static Visitor,
     /// Whether no other thread can be visiting.
-    pub(crate) alone: bool,
+    pub(crate) exclusive: bool,
 }
 
 impl Drop for Visit {
@@ -138,38 +140,38 @@ impl Drop for Visit {
 pub(crate) fn visiting<R>(id: Id, work: impl FnOnce(Visit) -> R) -> R {
     match try_visit([stripe(id)]) {
         Some(visit) => work(visit),
-        None => rarely(move || work(negotiated_visit([stripe(id)]))),
+        None => slow_path(move || work(prepared_visit([stripe(id)]))),
     }
 }
 
 /// Visits an object's stripe if it is biased to this thread.
 #[inline(always)]
-pub(crate) fn visit_alone(id: Id) -> Option<Visit> {
-    announce([stripe(id)]).filter(|(visit, _)| visit.alone).map(|(visit, _)| visit)
+pub(crate) fn exclusive_visit(id: Id) -> Option<Visit> {
+    announce([stripe(id)]).filter(|(visit, _)| visit.exclusive).map(|(visit, _)| visit)
 }
 
 /// Visits one stripe, or two.
 #[inline(always)]
 pub(crate) fn visit<const N: usize>(stripes: [usize; N]) -> Visit {
-    try_visit(stripes).unwrap_or_else(|| negotiated_visit(stripes))
+    try_visit(stripes).unwrap_or_else(|| prepared_visit(stripes))
 }
 
 /// Follows a [`try_visit`] that failed.
 #[inline(always)]
-fn negotiated_visit<const N: usize>(stripes: [usize; N]) -> Visit {
+fn prepared_visit<const N: usize>(stripes: [usize; N]) -> Visit {
     loop {
-        stripes.into_iter().for_each(|stripe| rarely(move || negotiate(stripe)));
+        stripes.into_iter().for_each(|stripe| slow_path(move || prepare_visit(stripe)));
         if let Some(visit) = try_visit(stripes) {
             return visit;
         }
     }
 }
 
-/// Fails if the visit takes a call of [`negotiate`] first.
+/// Fails if the visit takes a call of [`prepare_visit`] first.
 #[inline(always)]
 fn try_visit<const N: usize>(stripes: [usize; N]) -> Option<Visit> {
     let (visit, owners) = announce(stripes)?;
-    if !visit.alone {
+    if !visit.exclusive {
         if owners.iter().any(|&owner| owner != SHARED && owner != visit.visitor.address()) {
             return None;
         }
@@ -187,12 +189,12 @@ fn announce<const N: usize>(stripes: [usize; N]) -> Option<(Visit, [usize; N])> 
     visitor.stripes.store(bits, Release);
     platform::light_fence();
     let owners = stripes.map(|stripe| OWNERS[stripe].load(Acquire));
-    let alone = owners.iter().all(|&owner| owner == visitor.address());
-    Some((Visit { visitor, alone }, owners))
+    let exclusive = owners.iter().all(|&owner| owner == visitor.address());
+    Some((Visit { visitor, exclusive }, owners))
 }
 
 /// Clears the way for a visit: starts the thread, takes the stripe from its owner, or asks for it.
-fn negotiate(stripe: usize) {
+fn prepare_visit(stripe: usize) {
     let bias = Bias::current();
     let Some(visitor) = bias.visitor.get() else {
         return bias.start();
@@ -203,27 +205,28 @@ fn negotiate(stripe: usize) {
     } else if owner != SHARED {
         let start = Instant::now();
         if registry().revoke(stripe) {
-            DEMAND[stripe].back_off(start.elapsed());
+            REQUESTS[stripe].back_off(start.elapsed());
         }
-        return heap::cells().shun(stripe);
+        return heap::cells().avoid_stripe(stripe);
     }
     if bias.visits_to_request.get() == 0 {
         bias.visits_to_request.set(VISITS_PER_REQUEST);
-        match DEMAND[stripe].request(visitor) {
+        match REQUESTS[stripe].request(visitor) {
             Answer::NotYet => {}
-            Answer::Earned => claim(stripe),
-            Answer::Contested => heap::cells().shun(stripe),
+            Answer::Earned => take_stripe(stripe),
+            Answer::Contested => heap::cells().avoid_stripe(stripe),
         }
     }
 }
 
 /// Biases a stripe to this thread, if it is shared and the system has a heavy fence.
-pub(crate) fn claim(stripe: usize) {
+pub(crate) fn take_stripe(stripe: usize) {
     if let Some(visitor) = Bias::current().visitor.get()
         && platform::has_heavy_fence()
     {
         let registry = registry();
-        if OWNERS[stripe].load(Relaxed) == SHARED && !registry.hand_over(stripe, visitor.address())
+        if OWNERS[stripe].load(Relaxed) == SHARED
+            && !registry.change_owner(stripe, visitor.address())
         {
             OWNERS[stripe].store(SHARED, Release);
         }
@@ -259,11 +262,11 @@ unsafe impl PerThread for Bias {
             return;
         };
         let mut registry = registry();
-        for (owner, demand) in OWNERS.iter().zip(DEMAND.iter()) {
+        for (owner, requests) in OWNERS.iter().zip(REQUESTS.iter()) {
             if owner.load(Relaxed) == visitor.address() {
                 owner.store(SHARED, Release);
-                demand.asker.store(0, Relaxed);
-                demand.needed.store(FEWEST_REQUESTS, Relaxed);
+                requests.requester.store(0, Relaxed);
+                requests.needed.store(FEWEST_REQUESTS, Relaxed);
             }
         }
         registry.idle.push(visitor);
@@ -285,7 +288,7 @@ impl Registry {
     /// Changes a stripe's owner, and waits for every visit that began under the old one. It cannot
     /// wait, and returns false, if the system refuses the fence.
     #[must_use]
-    fn hand_over(&self, stripe: usize, owner: usize) -> bool {
+    fn change_owner(&self, stripe: usize, owner: usize) -> bool {
         OWNERS[stripe].store(owner, Relaxed);
         if !platform::heavy_fence() {
             return false;
@@ -303,7 +306,7 @@ impl Registry {
             return false;
         }
         // The caller is not visiting, so a stripe of its own needs no fence.
-        if !Bias::current().is(owner) && !self.hand_over(stripe, CLOSED) {
+        if !Bias::current().is(owner) && !self.change_owner(stripe, CLOSED) {
             let cause = std::io::Error::last_os_error();
             platform::fatal(format_args!("membarrier has stopped working: {cause}"));
         }

@@ -4,7 +4,7 @@
 //!
 //! # Safety invariants
 //!
-//! Each `unsafe` block of the core cites one of these.
+//! Each `unsafe` block of the core cites one of these, and says why it holds there.
 //!
 //! - **I1, callers.** An object passed in is null, tagged or not yet freed, and stays so during
 //!   the call. A call that consumes a reference is given one. A weak variable is valid, aligned
@@ -24,8 +24,8 @@
 //! - **I7, locks.** What a lock guards is reached by one thread at a time.
 //! - **I8, the system.** A system call or instruction is used as its manual says.
 //! - **I9, visits.** A count that another thread can reach, and a weak table, change only during
-//!   a visit to the object's stripe. A visit that is alone overlaps no other to that stripe, and
-//!   so counts as holding the table's lock.
+//!   a visit to the object's stripe. A visit by the thread that the stripe is biased to is
+//!   *exclusive*: it overlaps no other to that stripe, and so counts as holding the table's lock.
 
 #[cfg(not(all(unix, target_pointer_width = "64")))]
 compile_error!("arcspec-runtime needs a 64-bit Unix");

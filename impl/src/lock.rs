@@ -1,6 +1,6 @@
 //! A lock for short critical sections: one atomic exchange to take, and a plain store to drop.
 
-use crate::platform::{AtomicUsize, Witness, constructor, wait_for_unlock, wake};
+use crate::platform::{AtomicUsize, RaceCheck, constructor, wait_for_unlock, wake};
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -10,35 +10,36 @@ const HELD: usize = 1;
 
 pub(crate) struct Lock<T> {
     held: AtomicUsize,
-    witness: Witness,
+    race_check: RaceCheck,
     value: UnsafeCell<T>,
 }
 
-// SAFETY: I7.
+// SAFETY: I7. One thread at a time reaches the value, so it is only ever sent, never shared.
 unsafe impl<T: Send> Sync for Lock<T> {}
 
 impl<T> Lock<T> {
     constructor! {
         pub(crate) fn new(value: T) -> Self {
-            Self { held: AtomicUsize::new(FREE), witness: Witness::new(), value: UnsafeCell::new(value) }
+            let value = UnsafeCell::new(value);
+            Self { held: AtomicUsize::new(FREE), race_check: RaceCheck::new(), value }
         }
     }
 
     #[inline]
     pub(crate) fn lock(&self) -> Guard<'_, T> {
         if !self.try_take() {
-            self.contend();
+            self.wait_and_take();
         }
-        self.witness.write();
+        self.race_check.write();
         Guard(self)
     }
 
     /// The value, for a caller that holds the lock or keeps all others out by other means.
     #[inline(always)]
     #[expect(clippy::mut_from_ref, reason = "the caller vouches for exclusion")]
-    pub(crate) unsafe fn bypass(&self) -> &mut T {
-        self.witness.write();
-        // SAFETY: I7.
+    pub(crate) unsafe fn get_unchecked(&self) -> &mut T {
+        self.race_check.write();
+        // SAFETY: I7. The caller keeps every other user of the value out.
         unsafe { &mut *self.value.get() }
     }
 
@@ -48,7 +49,7 @@ impl<T> Lock<T> {
     }
 
     #[cold]
-    fn contend(&self) {
+    fn wait_and_take(&self) {
         wait_for_unlock(&self.held);
         while !self.try_take() {
             wait_for_unlock(&self.held);
@@ -63,7 +64,7 @@ impl<T> Deref for Guard<'_, T> {
 
     #[inline]
     fn deref(&self) -> &T {
-        // SAFETY: I7.
+        // SAFETY: I7. The guard holds the lock, and outlives the borrow.
         unsafe { &*self.0.value.get() }
     }
 }
@@ -71,7 +72,7 @@ impl<T> Deref for Guard<'_, T> {
 impl<T> DerefMut for Guard<'_, T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut T {
-        // SAFETY: I7.
+        // SAFETY: I7. The guard holds the lock, and is itself borrowed exclusively.
         unsafe { &mut *self.0.value.get() }
     }
 }

@@ -3,7 +3,7 @@
 use crate::bias::{self, Visit};
 use crate::heap::{cells, free_cell, new_cell};
 use crate::id::{Callback, Id, is_object};
-use crate::platform::{AtomicUsize, CELL_SIZE, Witness, apart, rarely};
+use crate::platform::{AtomicUsize, CELL_SIZE, RaceCheck, out_of_line, slow_path};
 use crate::weak_table::{EntryLink, zero_variables};
 use std::ffi::c_void;
 use std::mem::{MaybeUninit, transmute};
@@ -28,7 +28,7 @@ pub(crate) struct Header {
     weak: EntryLink,
     on_dealloc: Option<Callback>,
     context: *mut c_void,
-    witness: Witness,
+    race_check: RaceCheck,
 }
 
 const _: () = assert!(size_of::<Header>() <= CELL_SIZE);
@@ -57,7 +57,7 @@ impl Object {
         #[cfg(not(arcspec_loom))]
         crate::fork::register_handlers();
         let cell = cells().allocate();
-        // SAFETY: I6.
+        // SAFETY: I6. The cell has just been allocated, so nothing else uses it.
         unsafe { Self::in_cell(cell, flags, on_dealloc, context) }
     }
 
@@ -73,9 +73,9 @@ impl Object {
             weak: EntryLink::new(),
             on_dealloc,
             context,
-            witness: Witness::new(),
+            race_check: RaceCheck::new(),
         };
-        // SAFETY: I6. The cell is ours.
+        // SAFETY: I6. The caller gives an unused cell, and a header fits one.
         unsafe {
             cell.cast::<Header>().write(header);
             Self::from_id_unchecked(cell.cast())
@@ -85,9 +85,9 @@ impl Object {
     #[inline(always)]
     pub(crate) fn new(on_dealloc: Option<Callback>, context: *mut c_void) -> Self {
         match cells().take() {
-            // SAFETY: I6.
+            // SAFETY: I6. The cell has just left the cache, so nothing else uses it.
             Some(cell) => unsafe { Self::in_cell(cell, 0, on_dealloc, context) },
-            None => rarely(move || Self::with_flags(0, on_dealloc, context)),
+            None => slow_path(move || Self::with_flags(0, on_dealloc, context)),
         }
     }
 
@@ -119,14 +119,14 @@ impl Object {
     /// The caller answers for the object's life, for as long as it uses the result.
     #[inline(always)]
     pub(crate) unsafe fn from_id(id: Id) -> Option<Self> {
-        // SAFETY: I1.
+        // SAFETY: I1. The test has ruled out null and a tag, and the caller keeps the object.
         is_object(id).then(|| unsafe { Self::from_id_unchecked(id) })
     }
 
     /// Like [`Object::from_id`], for an `id` that is known to be an object.
     #[inline(always)]
     pub(crate) unsafe fn from_id_unchecked(id: Id) -> Self {
-        // SAFETY: I1.
+        // SAFETY: I1. The caller has seen that it is an object, so it is not null.
         Self(unsafe { NonNull::new_unchecked(id.cast()) })
     }
 
@@ -138,25 +138,25 @@ impl Object {
     /// A field at a time: a reference to the whole header would cover a value kept in `context`.
     #[inline(always)]
     fn state(&self) -> &AtomicUsize {
-        // SAFETY: I1, as vouched for in `from_id`.
+        // SAFETY: I1. Whoever made this `Object` keeps its header from being freed.
         unsafe {
-            (*self.0.as_ptr()).witness.read();
+            (*self.0.as_ptr()).race_check.read();
             &(*self.0.as_ptr()).state
         }
     }
 
     #[inline(always)]
     pub(crate) fn weak(&self) -> &EntryLink {
-        // SAFETY: I1, as vouched for in `from_id`.
+        // SAFETY: I1. Whoever made this `Object` keeps its header from being freed.
         unsafe {
-            (*self.0.as_ptr()).witness.read();
+            (*self.0.as_ptr()).race_check.read();
             &(*self.0.as_ptr()).weak
         }
     }
 
     #[inline(always)]
     pub(crate) fn context(self) -> *mut *mut c_void {
-        // SAFETY: I1, as vouched for in `from_id`.
+        // SAFETY: I1. The header has not been freed, and this only computes an address in it.
         unsafe { &raw mut (*self.0.as_ptr()).context }
     }
 
@@ -183,7 +183,7 @@ impl Object {
     /// Adds to the state, wrapping, and returns what it was.
     #[inline(always)]
     fn add(self, amount: usize, visit: &Visit) -> usize {
-        if visit.alone {
+        if visit.exclusive {
             let state = self.state().load(Relaxed);
             self.state().store(state.wrapping_add(amount), Release);
             state
@@ -229,7 +229,7 @@ impl Object {
     /// Retains it unless its last reference has gone.
     #[inline(always)]
     pub(crate) fn try_retain(self, visit: &Visit) -> bool {
-        if visit.alone {
+        if visit.exclusive {
             return !self.is_dying() && self.retain_during(visit);
         }
         let raise = |state| (!is_dying(state)).then(|| state + ONE);
@@ -240,8 +240,8 @@ impl Object {
     /// Gives up one reference.
     #[inline(always)]
     pub(crate) unsafe fn release(self) {
-        // SAFETY: I1, and I2 allows the dealloc.
-        unsafe { self.release_or(1, |object| apart(move || object.dealloc())) }
+        // SAFETY: I1 gives the reference. `dealloc` runs only if it was the last (I2).
+        unsafe { self.release_or(1, |object| out_of_line(move || object.dealloc())) }
     }
 
     /// Whether several releases may be made in one step, with nobody able to tell.
@@ -253,7 +253,7 @@ impl Object {
     /// Gives up `references`, which is 1 unless the object [merges](Object::merges_releases).
     #[inline(always)]
     pub(crate) unsafe fn release_many(self, references: usize) {
-        // SAFETY: I1, and I2 allows the dealloc.
+        // SAFETY: I1 gives the references. `dealloc` runs only if they were the last (I2).
         unsafe {
             self.release_or(
                 references,
@@ -276,8 +276,8 @@ impl Object {
         if state & FLAGS == 0 {
             return self.subtract(owned, dealloc);
         } else if state & (DYING | IMMORTAL) == 0 {
-            // SAFETY: I1.
-            rarely(move || unsafe { self.release_traced() });
+            // SAFETY: I1 gives the reference, and the only flag left is `TRACED`.
+            slow_path(move || unsafe { self.release_traced() });
         }
         R::default()
     }
@@ -299,7 +299,8 @@ impl Object {
     }
 
     unsafe fn release_traced(self) {
-        // SAFETY: I1 keeps the object and its tracer alive, and I2 allows the dealloc.
+        // SAFETY: I1. The caller's reference keeps the object and its tracer until the subtraction,
+        // and `dealloc` runs only if it was the last (I2).
         unsafe {
             let tracer = self.context().read().cast::<Tracer>().read();
             if let Some(on_release) = tracer.on_release {
@@ -313,7 +314,8 @@ impl Object {
     pub(crate) unsafe fn dealloc(self) {
         self.state().store(DYING, Relaxed);
         let header = self.0.as_ptr();
-        // SAFETY: I2. The caller took the count to zero.
+        // SAFETY: I2. The caller took the count to zero, so this runs once, and only weak variables
+        // still lead to the header.
         unsafe {
             if let Some(on_dealloc) = (*header).on_dealloc {
                 // A value kept in the context may have padding, so it is passed as it is.
@@ -321,9 +323,9 @@ impl Object {
                 on_dealloc(self.id(), self.context().cast::<MaybeUninit<Id>>().read());
             }
             if self.weak().has_entry() {
-                apart(move || zero_variables(self.id(), self.weak()));
+                out_of_line(move || zero_variables(self.id(), self.weak()));
             }
-            (*header).witness.free();
+            (*header).race_check.free();
             free_cell(header);
         }
     }
@@ -343,7 +345,7 @@ mod tests {
             assert!(retain());
             assert_eq!(object.count(), SATURATED / ONE);
             assert!(retain());
-            // SAFETY: I1.
+            // SAFETY: I1. The test owns the object's first reference.
             unsafe { object.release() };
             assert_eq!(object.count(), usize::MAX);
             assert_eq!(object.state().load(Relaxed), IMMORTAL | SATURATED >> 1);

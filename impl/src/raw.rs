@@ -23,7 +23,7 @@ pub use crate::weak::weak_entry;
 pub use crate::weak_table::{WeakEntry, weak_entry_count};
 
 use crate::object::Object;
-use crate::platform::apart;
+use crate::platform::out_of_line;
 use crate::pool::Pools;
 use crate::thread::PerThread;
 use crate::weak;
@@ -59,7 +59,7 @@ pub fn tagged(payload: usize) -> Id {
 /// An object's count: zero for null and during dealloc, `usize::MAX` if tagged or immortal.
 #[inline]
 pub unsafe fn retain_count(object: Id) -> usize {
-    // SAFETY: I1.
+    // SAFETY: I1. The caller keeps the object from being freed while its count is read.
     match unsafe { Object::from_id(object) } {
         Some(object) => object.count(),
         None if object.is_null() => 0,
@@ -70,14 +70,14 @@ pub unsafe fn retain_count(object: Id) -> usize {
 /// `objc_retain`.
 #[inline]
 pub unsafe fn retain(object: Id) -> Id {
-    // SAFETY: I1.
+    // SAFETY: I1. The caller keeps the object from being freed during the retain.
     unsafe { Object::from_id(object) }.map_or(object, |object| object.retain().id())
 }
 
 /// `objc_release`.
 #[inline]
 pub unsafe fn release(object: Id) {
-    // SAFETY: I1.
+    // SAFETY: I1. The caller gives up a reference, which keeps the object until this release.
     unsafe {
         if let Some(object) = Object::from_id(object) {
             object.release();
@@ -88,7 +88,7 @@ pub unsafe fn release(object: Id) {
 /// `objc_storeStrong`.
 #[inline]
 pub unsafe fn store_strong(variable: *mut Id, object: Id) {
-    // SAFETY: I1. The variable owns its old value.
+    // SAFETY: I1. The variable is valid, and owns the old value's reference, which is released.
     unsafe { release(variable.replace(retain(object))) }
 }
 
@@ -102,7 +102,7 @@ pub fn push() -> Token {
 #[inline]
 pub unsafe fn pop(token: Token) -> Result<(), BadPop> {
     let mut result = Ok(());
-    // SAFETY: I1.
+    // SAFETY: I1. The caller uses nothing afterwards that only the popped pools kept alive.
     unsafe { pop_or_else(token, |cause| result = Err(cause)) };
     result
 }
@@ -110,7 +110,7 @@ pub unsafe fn pop(token: Token) -> Result<(), BadPop> {
 /// Like [`pop`], but a refusal is reported and aborts the process.
 #[inline]
 pub unsafe fn pop_or_abort(token: Token) {
-    // SAFETY: I1.
+    // SAFETY: I1. The caller uses nothing afterwards that only the popped pools kept alive.
     unsafe { pop_or_else(token, |cause| abort_on(cause)) }
 }
 
@@ -123,15 +123,15 @@ pub fn abort_on(cause: BadPop) -> ! {
 #[inline(always)]
 unsafe fn pop_or_else(token: Token, refuse: impl FnOnce(BadPop)) {
     if !Pools::current().pop_if_empty(token) {
-        // SAFETY: I1.
-        apart(move || unsafe { Pools::current().pop(token) }.unwrap_or_else(refuse));
+        // SAFETY: I1. The caller lets the pool's objects go, and `pop` checks the token itself.
+        out_of_line(move || unsafe { Pools::current().pop(token) }.unwrap_or_else(refuse));
     }
 }
 
 /// `objc_autorelease`.
 #[inline]
 pub unsafe fn autorelease(object: Id) -> Id {
-    // SAFETY: I1.
+    // SAFETY: I1. The caller's reference becomes the entry's. In a dealloc there is none to give.
     unsafe {
         match Object::from_id(object) {
             Some(live) if !live.is_in_dealloc() => Pools::current().autorelease(live).id(),
@@ -143,7 +143,7 @@ pub unsafe fn autorelease(object: Id) -> Id {
 /// `objc_retainAutorelease`.
 #[inline]
 pub unsafe fn retain_autorelease(object: Id) -> Id {
-    // SAFETY: I1.
+    // SAFETY: I1. The caller keeps the object, and the retain makes the entry's reference.
     unsafe {
         match Object::from_id(object) {
             Some(object) => object.retain_then(|live| Pools::current().autorelease(live)).id(),
@@ -155,21 +155,21 @@ pub unsafe fn retain_autorelease(object: Id) -> Id {
 /// `objc_autoreleaseReturnValue` for a caller that is not known: an [`autorelease`].
 #[inline]
 pub unsafe fn autorelease_return(object: Id) -> Id {
-    // SAFETY: I1: the caller gives up a reference.
+    // SAFETY: I1. The caller gives up a reference, as an autorelease needs.
     unsafe { autorelease(object) }
 }
 
 /// `objc_retainAutoreleaseReturnValue` for a caller that is not known: a [`retain_autorelease`].
 #[inline]
 pub unsafe fn retain_autorelease_return(object: Id) -> Id {
-    // SAFETY: I1: the caller keeps the object from being freed.
+    // SAFETY: I1. The caller keeps the object from being freed during the retain.
     unsafe { retain_autorelease(object) }
 }
 
 /// `objc_retainAutoreleasedReturnValue` at a site that is not known: a [`retain`].
 #[inline]
 pub unsafe fn claim(object: Id) -> Id {
-    // SAFETY: I1: the caller keeps the object from being freed.
+    // SAFETY: I1. The caller keeps the object from being freed during the retain.
     unsafe { retain(object) }
 }
 
@@ -183,10 +183,10 @@ pub unsafe fn unsafe_claim(object: Id) -> Id {
 /// next push, pop, autorelease, return or claim at a site puts it in the pool.
 #[inline]
 pub unsafe fn autorelease_return_to(object: Id, site: CallSite) -> Id {
-    // SAFETY: I1: the caller gives up a reference, and the object is not being deallocated.
+    // SAFETY: I1. The caller's reference becomes the return's. In a dealloc there is none to give.
     unsafe {
         match Object::from_id(object) {
-            Some(live) if !live.is_in_dealloc() => Pools::current().offer(live, site).id(),
+            Some(live) if !live.is_in_dealloc() => Pools::current().hold_return(live, site).id(),
             _ => object,
         }
     }
@@ -195,10 +195,12 @@ pub unsafe fn autorelease_return_to(object: Id, site: CallSite) -> Id {
 /// `objc_retainAutoreleaseReturnValue`: a [`retain`], then an [`autorelease_return_to`].
 #[inline]
 pub unsafe fn retain_autorelease_return_to(object: Id, site: CallSite) -> Id {
-    // SAFETY: I1: the caller keeps the object from being freed. The retain makes the reference.
+    // SAFETY: I1. The caller keeps the object, and the retain makes the return's reference.
     unsafe {
         match Object::from_id(object) {
-            Some(object) => object.retain_then(move |live| Pools::current().offer(live, site)).id(),
+            Some(object) => {
+                object.retain_then(move |live| Pools::current().hold_return(live, site)).id()
+            }
             _ => object,
         }
     }
@@ -208,7 +210,7 @@ pub unsafe fn retain_autorelease_return_to(object: Id, site: CallSite) -> Id {
 /// this site, and otherwise retains.
 #[inline]
 pub unsafe fn claim_at(object: Id, site: CallSite) -> Id {
-    // SAFETY: I1: the contract is the same.
+    // SAFETY: I1. The caller keeps the object, and comparing sites does not call the runtime.
     unsafe { claim_if(object, |pending| site.is(pending)) }
 }
 
@@ -216,7 +218,7 @@ pub unsafe fn claim_at(object: Id, site: CallSite) -> Id {
 /// object and this site, so the object that it returns may have been freed.
 #[inline]
 pub unsafe fn unsafe_claim_at(object: Id, site: CallSite) -> Id {
-    // SAFETY: I1: the contract is the same.
+    // SAFETY: I1. The caller keeps the object, and comparing sites does not call the runtime.
     unsafe { unsafe_claim_if(object, |pending| site.is(pending)) }
 }
 
@@ -224,10 +226,10 @@ pub unsafe fn unsafe_claim_at(object: Id, site: CallSite) -> Id {
 /// only if this object's return is pending, and must not call the runtime.
 #[inline(always)]
 pub unsafe fn claim_if(object: Id, is_here: impl FnOnce(CallSite) -> bool) -> Id {
-    // SAFETY: I1: the caller keeps the object from being freed.
+    // SAFETY: I1. The caller, or the pending return, keeps the object from being freed.
     match unsafe { Object::from_id(object) } {
-        Some(object) if !Pools::current().accept(object, is_here) => apart(move || {
-            Pools::current().settle();
+        Some(object) if !Pools::current().take_return(object, is_here) => out_of_line(move || {
+            Pools::current().flush_return();
             object.retain().id()
         }),
         _ => object,
@@ -240,8 +242,8 @@ pub unsafe fn unsafe_claim_if(object: Id, is_here: impl FnOnce(CallSite) -> bool
     // SAFETY: I1 as in `claim_if`. The release gives up the pending return's reference (I4).
     unsafe {
         match Object::from_id(object) {
-            Some(object) if Pools::current().accept(object, is_here) => object.release(),
-            Some(_) => Pools::current().settle(),
+            Some(object) if Pools::current().take_return(object, is_here) => object.release(),
+            Some(_) => Pools::current().flush_return(),
             None => {}
         }
     }
@@ -257,21 +259,21 @@ unsafe fn shared<'a>(variable: *mut Id) -> &'a Variable {
 /// `objc_initWeak` and `objc_initWeakOrNil`.
 #[inline]
 pub unsafe fn init_weak(variable: *mut Id, object: Id) -> Id {
-    // SAFETY: I1.
+    // SAFETY: I1. The variable is valid and not registered, and the caller keeps the object.
     unsafe { weak::init(shared(variable), object) }
 }
 
 /// `objc_storeWeak` and `objc_storeWeakOrNil`.
 #[inline]
 pub unsafe fn store_weak(variable: *mut Id, object: Id) -> Id {
-    // SAFETY: I1.
+    // SAFETY: I1. The variable is null or registered, and the caller keeps the object.
     unsafe { weak::store(shared(variable), object) }
 }
 
 /// `objc_loadWeakRetained`.
 #[inline]
 pub unsafe fn load_weak_retained(variable: *mut Id) -> Id {
-    // SAFETY: I1.
+    // SAFETY: I1. The variable is valid, and null or registered.
     unsafe { weak::load_retained(shared(variable)) }
 }
 
@@ -285,21 +287,21 @@ pub unsafe fn load_weak(variable: *mut Id) -> Id {
 /// `objc_copyWeak`.
 #[inline]
 pub unsafe fn copy_weak(destination: *mut Id, source: *mut Id) {
-    // SAFETY: I1.
+    // SAFETY: I1. The destination is valid and not registered, and the source null or registered.
     unsafe { weak::copy(shared(destination), shared(source)) }
 }
 
 /// `objc_moveWeak`. It leaves the source null.
 #[inline]
 pub unsafe fn move_weak(destination: *mut Id, source: *mut Id) {
-    // SAFETY: I1.
+    // SAFETY: I1. The destination is valid and not registered, and the source null or registered.
     unsafe { weak::relocate(shared(destination), shared(source)) }
 }
 
 /// `objc_destroyWeak`. It leaves the variable null.
 #[inline]
 pub unsafe fn destroy_weak(variable: *mut Id) {
-    // SAFETY: I1.
+    // SAFETY: I1. The variable is valid, and null or registered.
     unsafe { weak::destroy(shared(variable)) }
 }
 
@@ -310,12 +312,12 @@ pub fn run_loop_entry() {
 
 /// The innermost run loop is about to wait: pops its pool and pushes another.
 pub unsafe fn run_loop_before_waiting() -> Result<(), BadPop> {
-    // SAFETY: I1.
+    // SAFETY: I1. The caller uses nothing afterwards that only the loop's pool kept alive.
     unsafe { run_loop_exit() }.map(|()| run_loop_entry())
 }
 
 /// The innermost run loop ends: pops its pool. The loop has ended even if the pop is refused.
 pub unsafe fn run_loop_exit() -> Result<(), BadPop> {
-    // SAFETY: I1.
+    // SAFETY: I1. The caller uses nothing afterwards that only the loop's pool kept alive.
     unsafe { pop(Pools::current().leave_run_loop()?) }
 }

@@ -44,5 +44,5 @@ pub fn stripe(object: Id) -> usize {
 
 /// What a thread does when it has earned an object's stripe.
 pub fn claim_stripe(object: Id) {
-    bias::claim(stripe(object));
+    bias::take_stripe(stripe(object));
 }

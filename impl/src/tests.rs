@@ -58,7 +58,7 @@ pub(crate) fn while_held<T>(take: impl FnOnce() -> T + Send, body: impl FnOnce()
 }
 
 /// Gives another thread the chance to do what it must not. No test needs it to take that chance.
-pub(crate) fn linger() {
+pub(crate) fn pause() {
     thread::sleep(Duration::from_millis(10));
 }
 
@@ -241,7 +241,7 @@ fn a_fork_waits_for_each_lock_and_leaves_it_free_on_both_sides() {
             scope.spawn(|| {
                 let _guard = lock();
                 taken.wait();
-                linger();
+                pause();
             });
             taken.wait();
             assert!(finishes_in_child(|| drop(lock())));
@@ -260,7 +260,7 @@ fn a_fork_waits_for_each_lock_and_leaves_it_free_on_both_sides() {
 fn the_child_of_a_fork_does_not_wait_for_the_visit_of_a_thread_that_it_lacks() {
     alone(|| {
         drop(bias::visit([9]));
-        while_held(|| bias::visit([9]), || assert!(finishes_in_child(|| bias::claim(9))));
+        while_held(|| bias::visit([9]), || assert!(finishes_in_child(|| bias::take_stripe(9))));
     });
 }
 
@@ -270,7 +270,7 @@ fn a_lock_keeps_a_second_thread_out_until_it_is_dropped() {
     thread::scope(|scope| {
         let mut guard = lock.lock();
         scope.spawn(|| *lock.lock() *= 2);
-        linger();
+        pause();
         *guard += 1;
     });
     assert_eq!(*lock.lock(), 2);
@@ -286,7 +286,7 @@ fn a_store_moves_a_variable_between_stripes_in_either_order_shared_or_biased() {
         let mut variable = null_mut();
         for biased in [None, Some(first), Some(second)] {
             if let Some(object) = biased {
-                bias::claim(stripe(object));
+                bias::take_stripe(stripe(object));
             }
             for (new, old) in [(first, second), (second, first)] {
                 assert_eq!(raw::store_weak(&mut variable, new), new);
@@ -306,7 +306,7 @@ fn a_count_of_zero_is_dying_before_its_dealloc_begins() {
             let (id, mut source, mut copy) = (plain(), null_mut(), raw::tagged(1));
             raw::init_weak(&mut source, id);
             if biased {
-                bias::claim(stripe(id));
+                bias::take_stripe(stripe(id));
             }
             let object = Object::from_id_unchecked(id);
             assert!(object.release_or(1, |_| true));

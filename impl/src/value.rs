@@ -45,7 +45,7 @@ pub(crate) fn new_with_value<T>(value: T, on_dealloc: ValueCallback) -> Id {
 /// The object came from [`new_with_value`] with this `T`, and has not been freed.
 #[inline]
 pub(crate) unsafe fn value<T>(object: Id) -> *mut T {
-    // SAFETY: I1.
+    // SAFETY: I1. The caller keeps the object, whose context `new_with_value` filled for this `T`.
     unsafe {
         let context = Object::from_id_unchecked(object).context();
         if is_inline::<T>() { context.cast() } else { context.read().cast() }
@@ -64,7 +64,8 @@ pub(crate) unsafe fn drop_value<T>(object: Id) {
     impl<T> Drop for Storage<T> {
         #[inline]
         fn drop(&mut self) {
-            // SAFETY: I6. This undoes `new_with_value`.
+            // SAFETY: I6. The same tests of `T` chose this storage in `new_with_value`, and the
+            // value has been dropped.
             unsafe {
                 if !fits::<T>(CELL_SIZE) {
                     drop(Box::from_raw(self.0.cast::<MaybeUninit<T>>()));
@@ -75,7 +76,7 @@ pub(crate) unsafe fn drop_value<T>(object: Id) {
         }
     }
 
-    // SAFETY: I1, and I2 makes this the value's last use.
+    // SAFETY: I2. A dealloc runs once, with no reference left, so this is the value's last use.
     unsafe {
         let storage = Storage(value::<T>(object));
         storage.0.drop_in_place();

@@ -3,7 +3,7 @@
 use crate::bias::{self, Visit};
 use crate::id::{Id, is_object, stripe};
 use crate::object::Object;
-use crate::platform::apart;
+use crate::platform::out_of_line;
 use crate::weak_table::{Table, Variable, WeakEntry, hold, with_table};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -24,7 +24,8 @@ unsafe fn with_target<R>(
         // SAFETY: I9. The visit has just begun, and is to this object's stripe.
         let held = unsafe { hold(id, &visit) };
         if variable.load(Relaxed) == id {
-            // SAFETY: I5.
+            // SAFETY: I5. The variable still holds the object with its table held, so it is not
+            // freed.
             return Ok(work(unsafe { Object::from_id_unchecked(id) }, held.table, &visit));
         }
     }
@@ -33,7 +34,7 @@ unsafe fn with_target<R>(
 /// What storing `id` stores: null in place of a dying object.
 #[inline(always)]
 unsafe fn storable(id: Id) -> Id {
-    // SAFETY: I1.
+    // SAFETY: I1. The caller keeps the object that it is storing from being freed.
     match unsafe { Object::from_id(id) } {
         Some(object) if object.is_dying() => null_mut(),
         _ => id,
@@ -62,7 +63,7 @@ pub(crate) unsafe fn init(variable: &Variable, id: Id) -> Id {
 
 #[inline(always)]
 pub(crate) unsafe fn store(variable: &Variable, id: Id) -> Id {
-    // SAFETY: I1.
+    // SAFETY: I1. The caller keeps the new object, and the variable is null or registered.
     unsafe {
         let new = storable(id);
         loop {
@@ -116,7 +117,7 @@ unsafe fn try_replace_across(variable: &Variable, old: Id, new: Id) -> bool {
             (hold(old, &visit), new_held)
         }
     };
-    // SAFETY: I5.
+    // SAFETY: I5. Both objects' tables are held until the call returns.
     unsafe { replace_held(variable, (old, old_held.table), (new, Some(new_held.table))) }
 }
 
@@ -131,7 +132,8 @@ unsafe fn replace_held(
         return false;
     }
     variable.store(new, Release);
-    // SAFETY: I5 for the old object, and I1 for the new one.
+    // SAFETY: I5. The variable held the old object with its table held, so that is not freed. The
+    // caller keeps the new one (I1).
     unsafe {
         old_table.remove(Object::from_id_unchecked(old).weak(), variable);
         if let Some(target) = Object::from_id(new) {
@@ -153,10 +155,10 @@ pub(crate) unsafe fn load_retained(variable: &Variable) -> Id {
     // SAFETY: I1, I5 and I9. Only this thread can bias a stripe to itself, so a stripe that is its
     // own now was so at the load, and the variable has not changed.
     unsafe {
-        if let Some(visit) = bias::visit_alone(id) {
+        if let Some(visit) = bias::exclusive_visit(id) {
             return retain(Object::from_id_unchecked(id), &visit);
         }
-        apart(move || {
+        out_of_line(move || {
             with_target(variable, |object, _, visit| retain(object, visit)).unwrap_or_else(|id| id)
         })
     }
@@ -165,8 +167,8 @@ pub(crate) unsafe fn load_retained(variable: &Variable) -> Id {
 #[inline(always)]
 pub(crate) unsafe fn destroy(variable: &Variable) {
     if !variable.load(Acquire).is_null() {
-        // SAFETY: I1.
-        apart(move || unsafe { store(variable, null_mut()) });
+        // SAFETY: I1. The variable is registered, and storing null needs no object.
+        out_of_line(move || unsafe { store(variable, null_mut()) });
     }
 }
 
@@ -211,7 +213,7 @@ unsafe fn copy_held(destination: &Variable, object: Object, table: &mut Table) {
 ///
 /// The object is null, tagged or not yet freed.
 pub unsafe fn weak_entry(object: Id) -> Option<WeakEntry> {
-    // SAFETY: I1, and the table is held (I5).
+    // SAFETY: I1 keeps the object, and the work only reads its entry, with the table held (I5).
     unsafe {
         let target = Object::from_id(object)?;
         with_table(object, |table| table.describe(target.weak()))

@@ -4,7 +4,7 @@ use crate::bias::{self, Visit};
 use crate::heap::{free_cell, new_cell};
 use crate::id::{Id, stripe};
 use crate::lock::{Guard, Lock};
-use crate::platform::{AtomicPtr, STRIPES, apart, shared_array};
+use crate::platform::{AtomicPtr, STRIPES, out_of_line, shared_array};
 use rustc_hash::FxHashSet;
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
@@ -20,7 +20,7 @@ shared_array! {
     static TABLES: [Stripe; STRIPES] = Stripe(Lock::new(Table { entries: 0 }));
 }
 
-/// Sole use of a table: by its lock, or by a visit that is alone.
+/// Sole use of a table: by its lock, or by a visit that is exclusive.
 pub(crate) struct Held<'a> {
     pub(crate) table: &'a mut Table,
     _guard: Option<Guard<'static, Table>>,
@@ -34,10 +34,10 @@ pub(crate) struct Held<'a> {
 #[inline(always)]
 pub(crate) unsafe fn hold(id: Id, visit: &Visit) -> Held<'_> {
     let lock = &TABLES[stripe(id)].0;
-    let _guard = (!visit.alone).then(|| lock.lock());
+    let _guard = (!visit.exclusive).then(|| lock.lock());
     // SAFETY: I7 if there is a guard, and otherwise I9: no other thread is in the stripe. The
     // caller has no other reference to the table.
-    let table = unsafe { lock.bypass() };
+    let table = unsafe { lock.get_unchecked() };
     Held { table, _guard }
 }
 
@@ -51,9 +51,9 @@ pub(crate) unsafe fn hold(id: Id, visit: &Visit) -> Held<'_> {
 pub(crate) unsafe fn with_table<R>(id: Id, work: impl FnOnce(&mut Table) -> R) -> R {
     // SAFETY: I9. Each visit is to the object's stripe, and is the thread's only one.
     unsafe {
-        match bias::visit_alone(id) {
+        match bias::exclusive_visit(id) {
             Some(visit) => work(hold(id, &visit).table),
-            None => apart(move || {
+            None => out_of_line(move || {
                 let visit = bias::visit([stripe(id)]);
                 work(hold(id, &visit).table)
             }),
@@ -80,7 +80,7 @@ pub(crate) fn lock_all() -> impl Sized {
     TABLES.each_ref().map(|stripe| stripe.0.lock())
 }
 
-/// Takes the lock of a stripe's table, as a visit that is not alone does.
+/// Takes the lock of a stripe's table, as a visit that is not exclusive does.
 #[cfg(all(test, not(arcspec_loom)))]
 pub(crate) fn lock(stripe: usize) -> Guard<'static, Table> {
     TABLES[stripe].0.lock()
@@ -151,7 +151,7 @@ pub(crate) struct Table {
 impl Table {
     #[inline(always)]
     pub(crate) unsafe fn add(&mut self, link: &EntryLink, variable: *const Variable) {
-        // SAFETY: I5. The table is held.
+        // SAFETY: I5. `&mut self` shows that the table is held, so no other thread uses the entry.
         unsafe {
             match link.get() {
                 Entry::None => {
@@ -172,7 +172,7 @@ impl Table {
     /// referrer. So the variable must have been overwritten already.
     #[inline(always)]
     pub(crate) unsafe fn remove(&mut self, link: &EntryLink, variable: *const Variable) {
-        // SAFETY: I5. The table is held.
+        // SAFETY: I5. `&mut self` shows that the table is held, so no other thread uses the entry.
         unsafe {
             match link.get() {
                 Entry::None => unregistered(variable),
@@ -202,7 +202,7 @@ impl Table {
         set: *mut Spilled,
         variable: *const Variable,
     ) {
-        // SAFETY: I5. The table is held.
+        // SAFETY: I5. The set is the object's entry, and `&mut self` shows that its table is held.
         let referrers = unsafe { &mut *set };
         if !referrers.remove(&variable) {
             unregistered(variable);
@@ -220,7 +220,8 @@ impl Table {
     /// Removes the entry, and visits each of its referrers.
     #[inline(always)]
     unsafe fn drain(&mut self, link: &EntryLink, visit: impl FnMut(*const Variable)) {
-        // SAFETY: I5. The table is held.
+        // SAFETY: I5. The table is held, and the link is cleared before anything can follow it
+        // again.
         unsafe {
             match link.get() {
                 Entry::None => return,
@@ -236,7 +237,7 @@ impl Table {
     }
 
     pub(crate) unsafe fn describe(&self, link: &EntryLink) -> Option<WeakEntry> {
-        // SAFETY: I5. The table is held.
+        // SAFETY: I5. `&self` shows that the table is held, so the entry cannot change or go.
         let (referrers, spilled) = unsafe {
             match link.get() {
                 Entry::None => return None,

@@ -18,7 +18,7 @@ macro_rules! export {
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $name($($argument: $type),*) $(-> $result)? {
             #[allow(unused_unsafe, reason = "some of the functions are safe")]
-            // SAFETY: the C caller keeps I1 of the runtime.
+            // SAFETY: I1 of the runtime. The C caller has the same contract as a Rust one.
             unsafe { raw::$function($($argument),*) }
         }
     )*};
@@ -71,7 +71,7 @@ export! {
 /// The contract of [`raw`].
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn arc_port_run_loop(activity: c_uint) {
-    // SAFETY: the C caller keeps I1 of the runtime.
+    // SAFETY: I1 of the runtime. The C caller has the same contract as a Rust one.
     let result = unsafe {
         match activity {
             1 => return raw::run_loop_entry(),

@@ -1,9 +1,9 @@
 use super::*;
 
 /// The requests in a row that it takes to earn a stripe.
-fn requests_to_earn(demand: &Demand) -> usize {
+fn requests_to_earn(requests: &Requests) -> usize {
     let visitor = Visitor::new();
-    let earned = |_: &usize| matches!(demand.request(&visitor), Answer::Earned);
+    let earned = |_: &usize| matches!(requests.request(&visitor), Answer::Earned);
     (1..1 << 20).find(earned).unwrap()
 }
 
@@ -16,29 +16,29 @@ fn the_slabs_take_the_64_stripes_in_turn() {
 
 #[test]
 fn two_requests_in_a_row_earn_a_stripe_and_a_rival_restarts_the_count() {
-    let (demand, ours, theirs) = (Demand::new(), Visitor::new(), Visitor::new());
-    assert!(matches!(demand.request(&ours), Answer::NotYet));
-    assert!(matches!(demand.request(&theirs), Answer::Contested));
-    assert!(matches!(demand.request(&ours), Answer::Contested));
-    assert!(matches!(demand.request(&ours), Answer::Earned));
-    assert!(matches!(demand.request(&ours), Answer::NotYet));
+    let (requests, ours, theirs) = (Requests::new(), Visitor::new(), Visitor::new());
+    assert!(matches!(requests.request(&ours), Answer::NotYet));
+    assert!(matches!(requests.request(&theirs), Answer::Contested));
+    assert!(matches!(requests.request(&ours), Answer::Contested));
+    assert!(matches!(requests.request(&ours), Answer::Earned));
+    assert!(matches!(requests.request(&ours), Answer::NotYet));
 }
 
 #[test]
 fn each_taking_back_doubles_the_requests_up_to_1024() {
-    let demand = Demand::new();
+    let requests = Requests::new();
     for needed in [4, 8, 16, 32, 64, 128, 256, 512, 1024, 1024] {
-        demand.back_off(Duration::ZERO);
-        assert_eq!(requests_to_earn(&demand), needed);
+        requests.back_off(Duration::ZERO);
+        assert_eq!(requests_to_earn(&requests), needed);
     }
 }
 
 #[test]
 fn a_slow_taking_back_is_repaid_sixteenfold_up_to_a_limit() {
-    let demand = Demand::new();
+    let requests = Requests::new();
     for (microseconds, needed) in [(100, 1600), (1_000_000, 131_072), (0, 1024)] {
-        demand.back_off(Duration::from_micros(microseconds));
-        assert_eq!(demand.needed.load(Relaxed), needed);
+        requests.back_off(Duration::from_micros(microseconds));
+        assert_eq!(requests.needed.load(Relaxed), needed);
     }
 }
 
@@ -57,7 +57,7 @@ fn a_pop_releases_a_run_of_equal_entries_in_one_visit() {
 #[cfg(target_os = "linux")]
 mod with_a_heavy_fence {
     use super::*;
-    use crate::tests::{alone, linger, on_new_thread, while_held};
+    use crate::tests::{alone, on_new_thread, pause, while_held};
 
     fn id_in(stripe: usize) -> Id {
         std::ptr::without_provenance_mut(stripe * platform::CELL_SLAB_SIZE)
@@ -65,32 +65,32 @@ mod with_a_heavy_fence {
 
     fn own(stripe: usize) {
         drop(visit([stripe]));
-        claim(stripe);
+        take_stripe(stripe);
         assert!(is_biased(id_in(stripe)));
     }
 
     #[test]
-    fn a_stripe_is_earned_in_502_visits_and_its_owners_exit_forgives_it() {
+    fn a_stripe_is_earned_in_502_visits_and_its_owners_exit_resets_the_number() {
         alone(|| {
             on_new_thread(|| {
                 own(3);
-                DEMAND[3].back_off(Duration::ZERO);
+                REQUESTS[3].back_off(Duration::ZERO);
             });
-            assert!(visit_alone(id_in(3)).is_none());
-            assert_eq!((0..1000).position(|_| visit([3]).alone), Some(502));
-            assert!(visit_alone(id_in(3)).is_some());
-            assert!(visit_alone(id_in(4)).is_none());
+            assert!(exclusive_visit(id_in(3)).is_none());
+            assert_eq!((0..1000).position(|_| visit([3]).exclusive), Some(502));
+            assert!(exclusive_visit(id_in(3)).is_some());
+            assert!(exclusive_visit(id_in(4)).is_none());
         });
     }
 
     #[test]
-    fn a_visit_announces_its_stripes_until_it_ends_and_is_alone_if_it_owns_all() {
+    fn a_visit_announces_its_stripes_until_it_ends_and_is_exclusive_if_it_owns_all() {
         alone(|| {
             own(5);
-            for (stripes, bits, is_alone) in [([5, 5], 0x20, true), ([5, 6], 0x60, false)] {
+            for (stripes, bits, is_exclusive) in [([5, 5], 0x20, true), ([5, 6], 0x60, false)] {
                 let visit = visit(stripes);
                 let announced = &visit.visitor.stripes;
-                assert_eq!((announced.load(Relaxed), visit.alone), (bits, is_alone));
+                assert_eq!((announced.load(Relaxed), visit.exclusive), (bits, is_exclusive));
                 drop(visit);
                 assert_eq!(announced.load(Relaxed), 0);
             }
@@ -104,13 +104,13 @@ mod with_a_heavy_fence {
             own(7);
             on_new_thread(|| {
                 own(8);
-                claim(7);
+                take_stripe(7);
                 assert!(!is_biased(id_in(7)));
             });
             assert!(is_biased(id_in(7)));
-            on_new_thread(|| assert!(!visit([8, 7]).alone));
+            on_new_thread(|| assert!(!visit([8, 7]).exclusive));
             assert!(!is_biased(id_in(7)));
-            assert!(DEMAND[7].needed.load(Relaxed) >= 4);
+            assert!(REQUESTS[7].needed.load(Relaxed) >= 4);
             assert!(!registry().revoke(7));
         });
     }
@@ -125,7 +125,7 @@ mod with_a_heavy_fence {
                 while OWNERS[10].load(Relaxed) == ours.visitor.address() && !rival.is_finished() {
                     std::thread::yield_now();
                 }
-                linger();
+                pause();
                 assert_eq!(OWNERS[10].load(Relaxed), CLOSED);
                 drop(ours);
                 assert!(rival.join().unwrap());

@@ -9,9 +9,9 @@ mod slabs;
 
 use crate::id::stripe;
 use crate::lock::{Guard, Lock};
-use crate::platform::{self, rarely, shared_array};
+use crate::platform::{self, shared_array, slow_path};
 use crate::thread::{Part, PerThread};
-use slabs::{Free, Slabs, Stock};
+use slabs::{Free, FreeBlocks, Slabs};
 use std::alloc::Layout;
 use std::cell::Cell;
 use std::marker::PhantomData;
@@ -29,8 +29,8 @@ pub(crate) trait Class: 'static {
     const SLAB: usize;
     /// The most blocks that a thread keeps.
     const CACHED: usize = 2 * Self::SLAB / Self::BLOCK;
-    /// The most that it keeps once its cache has overflowed, until it next allocates. Each block
-    /// may pin a slab, so a thread that is freeing a spike must end up with few.
+    /// The smaller limit from when a cache overflows until the thread next allocates. Each cached
+    /// block keeps a slab mapped, so a thread that frees a great many must end up with few.
     const RETURNED_AT_ONCE: usize = Self::CACHED.div_ceil(64);
     const LAYOUT: Layout = match Layout::from_size_align(Self::BLOCK, Self::BLOCK) {
         Ok(layout) => layout,
@@ -70,7 +70,7 @@ pub(crate) struct Cache<C> {
     /// other threads may take, so allocating them would put two threads in one stripe.
     returning: Cell<bool>,
     /// A stripe that the next refill avoids, as a bit.
-    shunned: Cell<usize>,
+    avoided_stripes: Cell<usize>,
     class: PhantomData<C>,
 }
 
@@ -90,7 +90,7 @@ unsafe impl<C: Class> PerThread for Cache<C> {
 impl<C: Class> Cache<C> {
     #[inline(always)]
     pub(crate) fn allocate(&self) -> *mut u8 {
-        self.take().unwrap_or_else(|| rarely(move || self.refill()))
+        self.take().unwrap_or_else(|| slow_path(move || self.refill()))
     }
 
     #[inline(always)]
@@ -123,7 +123,7 @@ impl<C: Class> Cache<C> {
                     self.room.set(room);
                     self.link(block);
                 }
-                None => rarely(move || self.overflow(block)),
+                None => slow_path(move || self.overflow(block)),
             }
         }
     }
@@ -148,7 +148,8 @@ impl<C: Class> Cache<C> {
         self.clean_up_at_exit();
         self.give_back();
         self.returning.set(false);
-        let Stock { list, listed, fresh } = slabs::<C>().take::<C>(self.shunned.take());
+        let FreeBlocks { list, listed, fresh } =
+            slabs::<C>().take::<C>(self.avoided_stripes.take());
         self.list.set(list);
         self.room.set(C::CACHED - listed);
         self.fresh.set(fresh);
@@ -174,12 +175,12 @@ impl<C: Class> Cache<C> {
 
     /// Stops allocating from a stripe that another thread is using too. Otherwise two threads
     /// could recycle neighbouring blocks for ever, and neither would get the stripe.
-    pub(crate) fn shun(&self, contested: usize) {
+    pub(crate) fn avoid_stripe(&self, contested: usize) {
         let list = self.list.get().cast::<u8>();
         let next = if list.is_null() { self.fresh.get() } else { list };
         if !next.is_null() && stripe(next.cast()) == contested {
             self.start_returning();
-            self.shunned.set(1 << contested);
+            self.avoided_stripes.set(1 << contested);
         }
     }
 

@@ -5,7 +5,7 @@ use crate::id::stripe;
 use crate::platform::{self, SPARE_FLOOR};
 use std::ptr::null_mut;
 
-/// Bytes of empty slabs that may be kept for a spike that has shown that it recurs.
+/// Bytes of empty slabs that may be kept when a peak in use has recurred.
 const SPARE_CEILING: usize = 32 << 20;
 
 const LARGE_HEAP: usize = 8 << 20;
@@ -34,7 +34,7 @@ impl Slab {
 }
 
 /// All the free blocks of one slab, on their way to a thread's cache.
-pub(super) struct Stock {
+pub(super) struct FreeBlocks {
     pub(super) list: *mut Free,
     pub(super) listed: usize,
     pub(super) fresh: *mut u8,
@@ -49,7 +49,7 @@ pub(super) struct Slabs {
     /// Slabs that were unmapped, and have not been needed again.
     unmapped: usize,
     /// Slabs that were unmapped and then needed again. That many more spares are kept.
-    regretted: usize,
+    remapped: usize,
 }
 
 // SAFETY: I6. Slabs belong to no thread.
@@ -65,27 +65,28 @@ fn slab_of<C: Class>(block: *mut u8) -> *mut Slab {
 
 impl Slabs {
     pub(super) const fn new() -> Self {
-        Self { partial: Vec::new(), spare: Vec::new(), mapped: 0, unmapped: 0, regretted: 0 }
+        Self { partial: Vec::new(), spare: Vec::new(), mapped: 0, unmapped: 0, remapped: 0 }
     }
 
-    /// Takes every free block of one slab, so that threads seldom share a slab. `shunned` has a
-    /// bit for each stripe to avoid.
-    pub(super) fn take<C: Class>(&mut self, shunned: usize) -> Stock {
+    /// Takes every free block of one slab, so that threads seldom share a slab. `avoided_stripes`
+    /// has a bit for each stripe to avoid.
+    pub(super) fn take<C: Class>(&mut self, avoided_stripes: usize) -> FreeBlocks {
         let pick = |slabs: &[*mut Slab]| {
-            slabs.iter().rposition(|slab| shunned & 1 << stripe(slab.cast()) == 0)
+            slabs.iter().rposition(|slab| avoided_stripes & 1 << stripe(slab.cast()) == 0)
         };
         let (slab, list, listed, fresh) = if let Some(index) = pick(&self.partial) {
             let slab = self.remove_partial(index);
-            // SAFETY: I6.
+            // SAFETY: I6. A slab in `partial` is mapped, and `&mut self` shows that the lock is
+            // held.
             unsafe { (slab, (*slab).list, (*slab).listed, (*slab).fresh as usize) }
         } else {
             let spare = pick(&self.spare).map(|index| self.spare.swap_remove(index));
             (spare.unwrap_or_else(|| self.map::<C>()), null_mut(), 0, capacity::<C>())
         };
-        // SAFETY: I6.
+        // SAFETY: I6. The slab is mapped, and its first block is never given out.
         unsafe { slab.write(Slab { list: null_mut(), index: 0, listed: 0, fresh: 0 }) };
         let fresh = slab.cast::<u8>().wrapping_add(C::SLAB - fresh * C::BLOCK);
-        Stock { list, listed: listed as usize, fresh }
+        FreeBlocks { list, listed: listed as usize, fresh }
     }
 
     /// Returns each block of a list to its slab.
@@ -103,13 +104,13 @@ impl Slabs {
                 let rest = std::mem::replace(&mut (*last).next, (*slab).list);
                 (*slab).list = list;
                 (*slab).listed += length;
-                self.file::<C>(slab, length as usize);
+                self.update_lists::<C>(slab, length as usize);
                 list = rest;
             }
         }
     }
 
-    /// Returns what is left of a [`Stock`]'s untouched end.
+    /// Returns what is left of a [`FreeBlocks`]'s untouched end.
     pub(super) unsafe fn give_fresh<C: Class>(&mut self, fresh: *mut u8) {
         let blocks = fresh.addr().wrapping_neg() % C::SLAB / C::BLOCK;
         if blocks > 0 {
@@ -117,14 +118,14 @@ impl Slabs {
             // SAFETY: I6. The caller gives the blocks up, and they have kept their slab mapped.
             unsafe {
                 (*slab).fresh = blocks as u32;
-                self.file::<C>(slab, blocks);
+                self.update_lists::<C>(slab, blocks);
             }
         }
     }
 
-    /// Puts a slab that has just gained free blocks where it now belongs.
-    unsafe fn file<C: Class>(&mut self, slab: *mut Slab, gained: usize) {
-        // SAFETY: I6.
+    /// Moves a slab that has just gained free blocks to `partial`, or to `spare` if it is empty.
+    unsafe fn update_lists<C: Class>(&mut self, slab: *mut Slab, gained: usize) {
+        // SAFETY: I6. The caller's slab is mapped until `trim`, and is not read after that.
         unsafe {
             if (*slab).free() == gained {
                 (*slab).index = self.partial.len() as u32;
@@ -141,7 +142,8 @@ impl Slabs {
     fn remove_partial(&mut self, index: usize) -> *mut Slab {
         let slab = self.partial.swap_remove(index);
         if let Some(&moved) = self.partial.get(index) {
-            // SAFETY: I6.
+            // SAFETY: I6. A slab in `partial` is mapped, and `&mut self` shows that the lock is
+            // held.
             unsafe { (*moved).index = index as u32 };
         }
         slab
@@ -158,14 +160,14 @@ impl Slabs {
         let slabs = size / C::SLAB;
         let again = slabs.min(self.unmapped);
         self.unmapped -= again;
-        self.regretted += again;
+        self.remapped += again;
         self.mapped += slabs;
         self.spare.extend((1..slabs).rev().map(|index| start.wrapping_add(index * C::SLAB).cast()));
         start.cast()
     }
 
     fn trim<C: Class>(&mut self) {
-        let limit = (SPARE_FLOOR / C::SLAB + self.regretted).min(SPARE_CEILING / C::SLAB);
+        let limit = (SPARE_FLOOR / C::SLAB + self.remapped).min(SPARE_CEILING / C::SLAB);
         for slab in self.spare.drain(limit.min(self.spare.len())..) {
             // SAFETY: I6. All its blocks are in it.
             unsafe { platform::unmap(slab.cast(), C::SLAB) };
@@ -176,13 +178,13 @@ impl Slabs {
 
     /// Drops the spares that were kept for a recurring spike, which may have been this thread's.
     pub(super) fn forget_spikes<C: Class>(&mut self) {
-        self.regretted = 0;
+        self.remapped = 0;
         self.trim::<C>();
         self.unmapped = 0;
     }
 
     pub(super) fn statistics<C: Class>(&self) -> MemoryStatistics {
-        // SAFETY: I6.
+        // SAFETY: I6. A slab in `partial` is mapped, and `&self` shows that the lock is held.
         let free: usize = self.partial.iter().map(|&slab| unsafe { (*slab).free() }).sum();
         MemoryStatistics {
             mapped: self.mapped * C::SLAB,

@@ -63,17 +63,17 @@ fn only_a_cache_whose_next_block_is_in_a_contested_stripe_gives_it_up() {
     for recycled in [0, 1] {
         alone(|| {
             let cells = cells();
-            cells.shun(0);
+            cells.avoid_stripe(0);
             assert!(!cells.returning.get());
             let mut blocks = allocate(cells, 2);
             let ours = stripe(blocks[0].cast());
             free(cells, blocks.drain(..recycled));
-            cells.shun(ours ^ 1);
+            cells.avoid_stripe(ours ^ 1);
             assert!(!cells.returning.get());
-            cells.shun(ours);
-            assert_eq!((cells.take(), cells.shunned.get()), (None, 1 << ours));
+            cells.avoid_stripe(ours);
+            assert_eq!((cells.take(), cells.avoided_stripes.get()), (None, 1 << ours));
             blocks.push(cells.allocate());
-            assert_eq!(cells.shunned.get(), 0);
+            assert_eq!(cells.avoided_stripes.get(), 0);
             free(cells, blocks);
         });
     }

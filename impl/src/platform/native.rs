@@ -42,9 +42,9 @@ pub(crate) use constructor;
 
 /// Stands for memory that threads share without atomics, so that loom can check each access.
 /// Here it is nothing.
-pub(crate) struct Witness;
+pub(crate) struct RaceCheck;
 
-impl Witness {
+impl RaceCheck {
     pub(crate) const fn new() -> Self {
         Self
     }
@@ -62,14 +62,14 @@ impl Witness {
 /// Runs `work` out of line, so that its caller needs no stack frame. As `extern "C"` it is known
 /// not to unwind, which lets the call be a jump.
 #[inline(never)]
-pub(crate) extern "C" fn apart<R, F: FnOnce() -> R>(work: F) -> R {
+pub(crate) extern "C" fn out_of_line<R, F: FnOnce() -> R>(work: F) -> R {
     work()
 }
 
-/// Like [`apart`], for a slow path.
+/// Like [`out_of_line`], for a slow path.
 #[cold]
 #[inline(never)]
-pub(crate) extern "C" fn rarely<R, F: FnOnce() -> R>(work: F) -> R {
+pub(crate) extern "C" fn slow_path<R, F: FnOnce() -> R>(work: F) -> R {
     work()
 }
 
@@ -83,21 +83,21 @@ pub(crate) fn wait_until(word: &AtomicUsize, done: impl Fn(usize) -> bool) {
             // Looking less and less often leaves the cache line with the thread that is working.
             ..8 => (0..2 << attempts).for_each(|_| std::hint::spin_loop()),
             8..24 => std::thread::yield_now(),
-            _ => nap(),
+            _ => sleep_briefly(),
         }
     }
 }
 
 /// The C library's sleep is a cancellation point, which would unwind the thread with locks held.
 #[cfg(target_os = "linux")]
-fn nap() {
+fn sleep_briefly() {
     let time = libc::timespec { tv_sec: 0, tv_nsec: 50_000 };
-    // SAFETY: I8.
+    // SAFETY: I8. `time` outlives the call, and null asks for no remainder.
     unsafe { libc::syscall(libc::SYS_nanosleep, &raw const time, 0usize) };
 }
 
 #[cfg(not(target_os = "linux"))]
-fn nap() {
+fn sleep_briefly() {
     std::thread::sleep(std::time::Duration::from_micros(50));
 }
 
@@ -173,7 +173,7 @@ const REGISTER_PRIVATE_EXPEDITED: c_int = 1 << 4;
 
 #[cfg(target_os = "linux")]
 fn membarrier(command: c_int) -> bool {
-    // SAFETY: I8.
+    // SAFETY: I8. The call takes no pointer, and fails on a command that it does not know.
     unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
 }
 
@@ -248,7 +248,7 @@ fn has_address_sanitizer() -> bool {
         address != 0
     }
     #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
-    // SAFETY: I8.
+    // SAFETY: I8. The name ends in a nul, and the result is only compared with null.
     unsafe {
         !libc::dlsym(libc::RTLD_DEFAULT, c"__asan_init".as_ptr()).is_null()
     }
@@ -263,7 +263,7 @@ struct ExitKey(libc::pthread_key_t);
 impl ExitKey {
     fn new(on_exit: extern "C" fn(*mut c_void)) -> Self {
         let mut key = 0;
-        // SAFETY: I8.
+        // SAFETY: I8. `key` may be written, and the destructor does not unwind.
         if unsafe { libc::pthread_key_create(&mut key, Some(on_exit)) } != 0 {
             fatal(format_args!("the process has no pthread key left"));
         }
@@ -274,7 +274,7 @@ impl ExitKey {
 /// For a thread that has lost the race to make the key.
 impl Drop for ExitKey {
     fn drop(&mut self) {
-        // SAFETY: I8.
+        // SAFETY: I8. The key is live, and no thread has set it.
         unsafe { libc::pthread_key_delete(self.0) };
     }
 }
@@ -319,7 +319,7 @@ pub(crate) fn in_thread_local_destructor() -> bool {
 
 /// The system's name for this thread, as a debugger shows it.
 pub(crate) fn thread_id() -> usize {
-    // SAFETY: I8.
+    // SAFETY: I8. The call has no precondition.
     unsafe { libc::pthread_self() as usize }
 }
 

@@ -33,9 +33,9 @@ macro_rules! constructor {
 pub(crate) use constructor;
 
 /// Fails an access that races with a write, or that follows the free.
-pub(crate) struct Witness(loom::cell::Cell<bool>);
+pub(crate) struct RaceCheck(loom::cell::Cell<bool>);
 
-impl Witness {
+impl RaceCheck {
     pub(crate) fn new() -> Self {
         Self(loom::cell::Cell::new(true))
     }
@@ -81,7 +81,7 @@ impl Drop for Machine {
 
 loom::lazy_static! {
     static ref MACHINE: Machine = Machine {
-        // SAFETY: I8.
+        // SAFETY: I8. The arena's size is not zero.
         arena: unsafe { std::alloc::alloc(ARENA) },
         used: Default::default(),
         leaked: RefCell::default(),
@@ -107,11 +107,11 @@ pub(crate) fn thread_id() -> usize {
 /// loom's `join` does not wait for destructors, so tests call `simulation::exit_thread`.
 pub(crate) fn call_at_thread_exit(_: extern "C" fn(*mut c_void)) {}
 
-pub(crate) fn apart<R>(work: impl FnOnce() -> R) -> R {
+pub(crate) fn out_of_line<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
-pub(crate) use apart as rarely;
+pub(crate) use out_of_line as slow_path;
 
 /// Blocks where the real machine polls, since each poll would multiply the schedules. The caller
 /// has just seen the word's newest value.

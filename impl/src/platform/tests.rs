@@ -86,8 +86,8 @@ mod on_a_real_kernel {
 
     fn claim(stripe: usize) -> bool {
         drop(bias::visit([stripe]));
-        bias::claim(stripe);
-        bias::visit([stripe]).alone
+        bias::take_stripe(stripe);
+        bias::visit([stripe]).exclusive
     }
 
     #[test]

@@ -71,7 +71,7 @@ impl fmt::Display for Pools {
             let cold = mark(page.parent().is_none(), " (cold)");
             writeln!(out, "[{:#x}] PAGE{full}{hot}{cold}", page.address())?;
             for slot in (0..used).map(|index| page.first_slot().wrapping_add(index)) {
-                // SAFETY: I4. The slot is in use.
+                // SAFETY: I4. The index is below the number of slots that this live page uses.
                 let contents = unsafe { slot.read() };
                 let kind = if Marker(contents).is_boundary() { "POOL" } else { "  object" };
                 writeln!(out, "[{slot:p}]   {kind} {contents:#x}")?;

@@ -13,7 +13,7 @@ pub use token::BadPop;
 use crate::id::Token;
 use crate::object::Object;
 use crate::options::{MissingPools, Options};
-use crate::platform::{apart, fatal, log, rarely, thread_id};
+use crate::platform::{fatal, log, out_of_line, slow_path, thread_id};
 use crate::thread::{Part, PerThread};
 use page::{HEADER_SIZE, Page, Slot, offset};
 use run_loop::RunLoops;
@@ -59,12 +59,12 @@ pub(crate) struct Pools {
     /// Where the pending return was returned to. It means nothing while there is none.
     site: Cell<CallSite>,
     /// The latest marker, with the hot page's depth and no slot.
-    stamp: Cell<Marker>,
+    last_marker: Cell<Marker>,
     /// The position of the innermost pool that is being drained, or zero.
     draining: Cell<usize>,
     /// The outermost pool, while the thread has no page for it.
     placeholder: Cell<Marker>,
-    /// The slots in use in the pages above the hot one.
+    /// The slots in use in the pages before the hot one, which is the one being filled.
     cold_slots: Cell<usize>,
     /// The last peak that was logged, while the thread has no page to keep it in.
     high_water: Cell<usize>,
@@ -74,7 +74,7 @@ pub(crate) struct Pools {
 /// The object in a slot, or in a pending return.
 #[inline(always)]
 unsafe fn owned_object(address: usize) -> Object {
-    // SAFETY: I4.
+    // SAFETY: I4. The caller read the address from an entry, whose reference keeps the object.
     unsafe { Object::from_id_unchecked(with_exposed_provenance_mut(address)) }
 }
 
@@ -104,8 +104,8 @@ impl Pools {
         }
         #[cfg(not(arcspec_loom))]
         crate::fork::register_handlers();
-        if self.stamp.get() == Marker::NONE {
-            self.stamp.set(Marker::for_new_thread());
+        if self.last_marker.get() == Marker::NONE {
+            self.last_marker.set(Marker::for_new_thread());
         }
         self.hand_off.set(if Options::get().any() { 0 } else { FAST });
     }
@@ -126,8 +126,8 @@ impl Pools {
 
     #[inline(always)]
     fn new_marker(&self, offset: usize) -> Marker {
-        self.stamp.set(self.stamp.get().next_generation());
-        self.stamp.get().at_offset(offset)
+        self.last_marker.set(self.last_marker.get().next_generation());
+        self.last_marker.get().at_offset(offset)
     }
 
     #[inline(always)]
@@ -141,22 +141,22 @@ impl Pools {
     #[inline(always)]
     pub(crate) fn push(&self) -> Token {
         match self.free_slot() {
-            // SAFETY: I4.
+            // SAFETY: I4. `free_slot` gives the cursor only if the hot page has room.
             Some(cursor) => unsafe { self.fill_boundary(cursor) },
-            None => rarely(move || self.push_slowly()),
+            None => slow_path(move || self.push_slowly()),
         }
     }
 
     fn push_slowly(&self) -> Token {
         self.start();
-        self.settle();
+        self.flush_return();
         if Options::get().page_per_pool {
-            self.descend();
+            self.move_to_child();
         } else if self.hot().is_none() && self.placeholder.get() == Marker::NONE {
             self.placeholder.set(self.new_marker(HEADER_SIZE));
             return self.placeholder.get().token();
         }
-        // SAFETY: I4.
+        // SAFETY: I4. `make_room` gives the cursor, on a page with room.
         unsafe { self.fill_boundary(self.make_room()) }
     }
 
@@ -164,43 +164,48 @@ impl Pools {
     #[inline(always)]
     pub(crate) unsafe fn autorelease(&self, object: Object) -> Object {
         match self.free_slot() {
-            // SAFETY: I4.
+            // SAFETY: I4. `free_slot` has seen room, and the caller's reference becomes the
+            // entry's.
             Some(cursor) => unsafe { self.fill(cursor, entry_for(object)) },
-            None => return rarely(move || self.autorelease_slowly(object)),
+            None => return slow_path(move || self.autorelease_slowly(object)),
         }
         object
     }
 
     fn autorelease_slowly(&self, object: Object) -> Object {
         self.start();
-        self.settle();
+        self.flush_return();
         self.add(entry_for(object));
         object
     }
 
     /// Like [`Pools::autorelease`], but the reference waits for a claim at `site`.
     #[inline(always)]
-    pub(crate) unsafe fn offer(&self, object: Object, site: CallSite) -> Object {
+    pub(crate) unsafe fn hold_return(&self, object: Object, site: CallSite) -> Object {
         if self.hand_off.get() != FAST {
-            return rarely(move || Self::current().offer_slowly(object, site));
+            return slow_path(move || Self::current().hold_return_slowly(object, site));
         }
         self.hand_off.set(entry_for(object) + FAST);
         self.site.set(site);
         object
     }
 
-    fn offer_slowly(&self, object: Object, site: CallSite) -> Object {
+    fn hold_return_slowly(&self, object: Object, site: CallSite) -> Object {
         self.start();
-        self.settle();
+        self.flush_return();
         self.hand_off.set(self.hand_off.get() + entry_for(object));
         self.site.set(site);
         object
     }
 
     /// Takes the pending return if it is this object, returned to a site that `is_here` accepts.
-    /// If not, the caller must settle it.
+    /// If not, the caller must flush it.
     #[inline(always)]
-    pub(crate) fn accept(&self, object: Object, is_here: impl FnOnce(CallSite) -> bool) -> bool {
+    pub(crate) fn take_return(
+        &self,
+        object: Object,
+        is_here: impl FnOnce(CallSite) -> bool,
+    ) -> bool {
         let hand_off = self.hand_off.get();
         let accepted = hand_off & !FAST == entry_for(object) && is_here(self.site.get());
         if accepted {
@@ -211,17 +216,17 @@ impl Pools {
 
     /// Turns a pending return into an ordinary entry.
     #[inline(always)]
-    pub(crate) fn settle(&self) {
+    pub(crate) fn flush_return(&self) {
         let hand_off = self.hand_off.get();
         if hand_off > FAST {
             self.hand_off.set(hand_off & FAST);
-            apart(move || self.add(hand_off & !FAST));
+            out_of_line(move || self.add(hand_off & !FAST));
         }
     }
 
     fn add(&self, entry: Slot) {
         if let Some(cursor) = self.free_slot() {
-            // SAFETY: I4.
+            // SAFETY: I4. `free_slot` has seen room, and the entry comes with its reference.
             return unsafe { self.fill(cursor, entry) };
         }
         let missing_pools = Options::get().missing_pools;
@@ -239,13 +244,13 @@ impl Pools {
             }
             return log(format_args!("{what}: leaking it"));
         }
-        // SAFETY: I4.
+        // SAFETY: I4. `make_room` has made room, and the entry comes with its reference.
         unsafe { self.fill(self.make_room(), entry) };
     }
 
     #[inline(always)]
     fn hot(&self) -> Option<Page> {
-        // SAFETY: I4.
+        // SAFETY: I4. The cursor is null, or just past the used part of a live page.
         unsafe { Page::of_cursor(self.cursor.get()) }
     }
 
@@ -266,13 +271,13 @@ impl Pools {
     /// Returns the cursor, on a page that is not full.
     fn make_room(&self) -> *mut Slot {
         if offset(self.cursor.get()) == 0 {
-            self.descend();
+            self.move_to_child();
         }
         self.cursor.get()
     }
 
     /// Makes an empty page hot: the hot page's child, or the thread's first.
-    fn descend(&self) {
+    fn move_to_child(&self) {
         let parent = self.hot();
         if let Some(parent) = parent {
             parent.set_next(self.cursor.get());
@@ -289,7 +294,7 @@ impl Pools {
     }
 
     /// Leaves the hot page, which is empty, for its parent or for no page.
-    fn ascend(&self, hot: Page) {
+    fn move_to_parent(&self, hot: Page) {
         hot.set_next(hot.first_slot());
         let Some(parent) = hot.parent() else {
             self.high_water.set(hot.high_water());
@@ -302,6 +307,6 @@ impl Pools {
 
     fn move_to(&self, cursor: *mut Slot, depth: usize) {
         self.cursor.set(cursor);
-        self.stamp.set(self.stamp.get().with_depth(depth));
+        self.last_marker.set(self.last_marker.get().with_depth(depth));
     }
 }

@@ -98,7 +98,7 @@ impl Page {
     /// Every field is read through here, so a damaged one is never followed.
     #[inline(always)]
     fn read(self) -> Header {
-        // SAFETY: I4.
+        // SAFETY: I4. A `Page` is a live page of this thread, and `new` wrote its header.
         let header = unsafe { self.0.as_ref() }.get();
         if header.check != self.check_value(&header) {
             self.damaged();
@@ -114,7 +114,8 @@ impl Page {
 
     fn write(self, header: Header) {
         let check = self.check_value(&header);
-        // SAFETY: I4.
+        // SAFETY: I4. A `Page` is a live page of this thread, and no reference to its header is
+        // kept.
         unsafe { self.0.write(Cell::new(Header { check, ..header })) };
     }
 

@@ -27,7 +27,7 @@ impl Pools {
             && marker.is_open_boundary()
             && offset(cursor) != KEEP_CHILD_FROM;
         if empty {
-            // SAFETY: I4.
+            // SAFETY: I4. The top slot is in use, and is a boundary, which owns nothing.
             unsafe { self.vacate::<{ cfg!(debug_assertions) }>(top) };
         }
         empty
@@ -36,7 +36,8 @@ impl Pools {
     #[inline(always)]
     pub(crate) unsafe fn pop(&self, token: Token) -> Result<(), BadPop> {
         let marker = Marker::from_token(token);
-        // SAFETY: I4. The boundary has been found.
+        // SAFETY: I4. `hot_boundary` gives only the boundary of an open pool, and `pop_slowly`
+        // checks the marker itself.
         unsafe {
             match self.hot_boundary(marker) {
                 Some(boundary) => self.drain_pool::<{ cfg!(debug_assertions) }>(marker, boundary),
@@ -53,7 +54,8 @@ impl Pools {
         let found = self.hand_off.get() == FAST
             && marker.is_token()
             && boundary < self.cursor.get()
-            // SAFETY: I4. The slot is in use.
+            // SAFETY: I4. The slot lies past the hot page's header and below the cursor, so it is
+            // in use.
             && unsafe { boundary.read() } == marker.0
             && marker.position() > self.draining.get();
         found.then_some(boundary)
@@ -63,13 +65,13 @@ impl Pools {
     #[inline(never)]
     unsafe fn pop_slowly(&self, marker: Marker) -> Result<(), BadPop> {
         if marker != Marker::NONE && marker == self.placeholder.get() {
-            self.settle();
+            self.flush_return();
             if self.placeholder.replace(Marker::NONE) == marker {
                 return Ok(());
             }
         }
         let boundary = self.find_boundary(marker)?;
-        self.settle();
+        self.flush_return();
         let options = Options::get();
         if options.print_high_water {
             self.log_high_water();
@@ -94,7 +96,9 @@ impl Pools {
             return Err(BadPop::Null);
         } else if !marker.is_token() {
             return Err(BadPop::NotAToken);
-        } else if self.stamp.get() == Marker::NONE || !marker.same_thread(self.stamp.get()) {
+        } else if self.last_marker.get() == Marker::NONE
+            || !marker.same_thread(self.last_marker.get())
+        {
             return Err(BadPop::OtherThread);
         }
         let Some(hot) = self.hot() else {
@@ -112,7 +116,7 @@ impl Pools {
         if boundary >= self.end_of(page) {
             return Err(BadPop::AlreadyPopped);
         }
-        // SAFETY: I4. The slot is in use.
+        // SAFETY: I4. The slot lies past a live page's header and below its end, so it is in use.
         if Marker(unsafe { boundary.read() }).draining() != marker.draining() {
             Err(BadPop::SlotReused)
         } else if marker.position() <= self.draining.get() {
@@ -175,7 +179,7 @@ impl Pools {
                     object.release_many(1);
                 }
             }
-            self.settle();
+            self.flush_return();
         }
     }
 
@@ -183,7 +187,7 @@ impl Pools {
     unsafe fn vacate<const SCRIBBLES: bool>(&self, top: *mut Slot) {
         self.cursor.set(top);
         if SCRIBBLES {
-            // SAFETY: I4.
+            // SAFETY: I4. The caller passes the top used slot of the hot page.
             unsafe { top.write(SCRIBBLE) };
         }
     }
@@ -201,12 +205,12 @@ impl Pools {
                 child.free();
             }
         }
-        self.ascend(hot);
+        self.move_to_parent(hot);
     }
 
     unsafe fn free_hot_page(&self) {
         if let Some(hot) = self.hot() {
-            self.ascend(hot);
+            self.move_to_parent(hot);
             // SAFETY: I4. The caller has seen that it is empty, and the cursor has left it.
             unsafe { hot.free() };
         }
@@ -227,7 +231,7 @@ impl Pools {
 
     /// Releases all that is left, and frees every page.
     pub(super) fn drain_all(&self) {
-        self.settle();
+        self.flush_return();
         // SAFETY: I4. With no boundary, the drain reads only used slots until no page is left.
         unsafe { self.drain::<true>(null_mut()) };
         self.placeholder.set(Marker::NONE);

@@ -1,7 +1,7 @@
 //! The two pool observers, in a form that any event loop can call.
 
 use crate::safe::nesting;
-use crate::safe::unwind::Mark;
+use crate::safe::unwind::PanicMark;
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -57,15 +57,15 @@ impl RunLoopPool {
 
     /// The loop ends: pops its pool. Dropping it does the same, but cannot report a refusal.
     pub fn exit(self) -> Result<(), OutOfTurn> {
-        self.pop().map(Mark::resume)
+        self.pop().map(PanicMark::resume)
     }
 
-    fn pop(&self) -> Result<Mark, OutOfTurn> {
+    fn pop(&self) -> Result<PanicMark, OutOfTurn> {
         let (level, in_use) = nesting::find_loop(self.name).ok_or(OutOfTurn::Ended)?;
         if in_use {
             return Err(OutOfTurn::InUse);
         }
-        let mark = Mark::new();
+        let mark = PanicMark::new();
         // SAFETY: S3. No scope is open inside the loop.
         unsafe {
             level.end_loops();
@@ -77,7 +77,7 @@ impl RunLoopPool {
 
 impl Drop for RunLoopPool {
     fn drop(&mut self) {
-        let _ = self.pop().map(Mark::resume);
+        let _ = self.pop().map(PanicMark::resume);
     }
 }
 

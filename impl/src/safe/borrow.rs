@@ -1,6 +1,6 @@
 //! Values that are borrowed from a pool.
 
-use super::unwind::Mark;
+use super::unwind::PanicMark;
 use super::{Pool, Strong};
 use crate::raw::{self, CallSite, Id};
 use crate::value::value;
@@ -18,7 +18,7 @@ pub struct Autoreleased<'pool, T> {
 
 // SAFETY: S2. It can do what a `&'pool Strong<T>` can, and no more.
 unsafe impl<T: Send + Sync> Send for Autoreleased<'_, T> {}
-// SAFETY: as for `Send`.
+// SAFETY: S2. A shared one can only be copied or read, which `Send` allows already.
 unsafe impl<T: Send + Sync> Sync for Autoreleased<'_, T> {}
 
 impl<'pool, T> Autoreleased<'pool, T> {
@@ -26,7 +26,7 @@ impl<'pool, T> Autoreleased<'pool, T> {
     #[inline(always)]
     pub(super) unsafe fn new(id: Id) -> Self {
         Self {
-            // SAFETY: S2.
+            // SAFETY: S2. The caller passes an object, which is not null.
             object: unsafe { NonNull::new_unchecked(id) },
             borrow: PhantomData,
         }
@@ -35,7 +35,7 @@ impl<'pool, T> Autoreleased<'pool, T> {
     /// The value, for as long as the pool lasts.
     #[inline]
     pub fn into_ref(self) -> &'pool T {
-        // SAFETY: S2.
+        // SAFETY: S2. The object holds a `T`, and the pool's reference keeps it for all of `'pool`.
         unsafe { &*value(self.object.as_ptr()) }
     }
 
@@ -109,7 +109,8 @@ impl<'pool, T> Returned<'pool, T> {
     /// pool, and otherwise makes a new one.
     #[inline]
     pub fn claim(self) -> Strong<T> {
-        // SAFETY: S2, and a claim gives a reference.
+        // SAFETY: S2 keeps the object alive. The claim gives a reference: a new one, or the one
+        // that backed only `self`.
         unsafe { Strong::from_id(raw::claim_at(Strong::as_id(self.object.as_strong()), self.site)) }
     }
 
@@ -117,8 +118,8 @@ impl<'pool, T> Returned<'pool, T> {
     /// entered the pool.
     #[inline]
     pub fn discard(self) {
-        let mark = Mark::new();
-        // SAFETY: S2. The borrow ends here.
+        let mark = PanicMark::new();
+        // SAFETY: S2. A reference that this releases backed only `self`, which is consumed.
         unsafe { raw::unsafe_claim_at(Strong::as_id(self.object.as_strong()), self.site) };
         mark.resume();
     }

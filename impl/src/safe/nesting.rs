@@ -44,7 +44,7 @@ impl Level {
     #[inline(always)]
     pub(crate) unsafe fn leave(self) {
         if !self.is_innermost() {
-            // SAFETY: S3, as the caller vouches.
+            // SAFETY: S3. The caller has no scope open inside this level, so only loops are left.
             unsafe { self.end_loops() };
         }
         counters().depth.set(self.0 - 1);

@@ -1,7 +1,7 @@
 //! Scoped pools.
 
 use super::nesting::Level;
-use super::unwind::Mark;
+use super::unwind::PanicMark;
 use super::{Autoreleased, Returned, Strong, new_call_site};
 use crate::raw::{self, Id, Token};
 use std::cell::Cell;
@@ -125,11 +125,11 @@ impl Pool {
     /// Call it once, when the closure has ended. The pool's own level is passed to spare a load.
     #[inline(always)]
     unsafe fn end(&self, level: Level, token: Option<Token>) {
-        let mark = Mark::new();
+        let mark = PanicMark::new();
         // SAFETY: S3. Scopes inside this one were calls within its closure.
         unsafe {
             if let Some(waiting) = self.waiting.take() {
-                self.admit(*waiting);
+                self.autorelease_waiting(*waiting);
             }
             if let Some(token) = token {
                 raw::pop_or_abort(token);
@@ -141,7 +141,7 @@ impl Pool {
 
     #[cold]
     #[inline(never)]
-    unsafe fn admit(&self, waiting: Vec<Id>) {
+    unsafe fn autorelease_waiting(&self, waiting: Vec<Id>) {
         // SAFETY: S3 as in `end`, and each of these owns a reference.
         unsafe {
             self.level.end_loops();

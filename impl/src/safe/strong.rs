@@ -1,7 +1,7 @@
 //! Strong and unretained references.
 
 use super::Weak;
-use super::unwind::{self, Mark};
+use super::unwind::{self, PanicMark};
 use crate::id::is_object;
 use crate::object::Object;
 use crate::raw::{self, Id};
@@ -35,18 +35,18 @@ pub struct Strong<T> {
 
 // SAFETY: I2. Counts are atomic, and any holder may read the value or be the one to drop it.
 unsafe impl<T: Send + Sync> Send for Strong<T> {}
-// SAFETY: as for `Send`, since a shared one can be cloned.
+// SAFETY: I2 again. A shared `Strong` gives a `&T` or a clone, which needs the same of `T`.
 unsafe impl<T: Send + Sync> Sync for Strong<T> {}
 
 extern "C" fn dealloc<T>(object: Id, _: MaybeUninit<Id>) {
-    // SAFETY: S1, and I2 makes this the only call.
+    // SAFETY: S1. `Strong::new` pairs this callback with a `T`, and a dealloc runs once (I2).
     unwind::catch(|| unsafe { drop_value::<T>(object) });
 }
 
 /// Apart, so that only a last release pays for watching for a panic.
 #[inline(never)]
 unsafe fn finish(object: Object) {
-    let mark = Mark::new();
+    let mark = PanicMark::new();
     // SAFETY: I2. The caller took the count to zero.
     unsafe { object.dealloc() };
     mark.resume();
@@ -56,14 +56,14 @@ impl<T> Strong<T> {
     /// Moves a value into a new object, with a count of one.
     #[inline]
     pub fn new(value: T) -> Self {
-        // SAFETY: S1.
+        // SAFETY: S1. The new object holds a `T`, and its one reference becomes this `Strong`'s.
         unsafe { Self::from_id(new_with_value(value, dealloc::<T>)) }
     }
 
     /// The number of references, counting those that pools hold.
     #[inline]
     pub fn count(this: &Self) -> usize {
-        // SAFETY: S1.
+        // SAFETY: S1. `this` keeps the object alive during the call.
         unsafe { raw::retain_count(Self::as_id(this)) }
     }
 
@@ -92,7 +92,7 @@ impl<T> Strong<T> {
     where
         T: 'static,
     {
-        // SAFETY: S1 and S4.
+        // SAFETY: S1 gives the reference that the pool takes over, and `T` is `'static` (S4).
         unsafe { raw::autorelease(Self::into_id(this)) };
     }
 
@@ -100,7 +100,7 @@ impl<T> Strong<T> {
     #[inline(always)]
     pub fn as_id(this: &Self) -> Id {
         let id = this.object.as_ptr();
-        // SAFETY: S1. Knowing this, the compiler drops each entry point's test for a tag.
+        // SAFETY: S1. A `Strong` is never null or tagged. Saying so spares each entry point's test.
         unsafe { std::hint::assert_unchecked(is_object(id)) };
         id
     }
@@ -114,7 +114,7 @@ impl<T> Strong<T> {
     #[inline(always)]
     pub(super) unsafe fn from_id(id: Id) -> Self {
         Self {
-            // SAFETY: S1.
+            // SAFETY: S1. The caller passes an object, which is not null.
             object: unsafe { NonNull::new_unchecked(id) },
             value: PhantomData,
         }
@@ -124,7 +124,7 @@ impl<T> Strong<T> {
 impl<T> Clone for Strong<T> {
     #[inline]
     fn clone(&self) -> Self {
-        // SAFETY: S1.
+        // SAFETY: S1. `self` keeps the object alive, and the retain makes the clone's reference.
         unsafe { Self::from_id(raw::retain(Self::as_id(self))) }
     }
 }
@@ -132,7 +132,7 @@ impl<T> Clone for Strong<T> {
 impl<T> Drop for Strong<T> {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: S1, and I2 allows the dealloc.
+        // SAFETY: S1 gives the reference, and `finish` runs only if it was the last (I2).
         unsafe {
             let object = Object::from_id_unchecked(Self::as_id(self));
             if object.release_or(1, |_| true) {
@@ -147,7 +147,7 @@ impl<T> Deref for Strong<T> {
 
     #[inline]
     fn deref(&self) -> &T {
-        // SAFETY: S1.
+        // SAFETY: S1. The object holds a `T`, and `self` keeps it for as long as the borrow.
         unsafe { &*value(Self::as_id(self)) }
     }
 }
@@ -205,9 +205,9 @@ pub struct Unretained<T> {
     value: PhantomData<fn() -> T>,
 }
 
-// SAFETY: safe code gets nothing from it but a number.
+// SAFETY: S1 does not apply: it owns no reference, and safe code gets only a number from it.
 unsafe impl<T> Send for Unretained<T> {}
-// SAFETY: as for `Send`.
+// SAFETY: S1 does not apply here either, for the same reason.
 unsafe impl<T> Sync for Unretained<T> {}
 
 impl<T> Unretained<T> {
@@ -222,7 +222,7 @@ impl<T> Unretained<T> {
     ///
     /// The object has a reference throughout the call, and a `Strong<T>` may be on this thread.
     pub unsafe fn retain(self) -> Strong<T> {
-        // SAFETY: S1, as the caller vouches.
+        // SAFETY: S1. The caller keeps the object alive, and the retain makes the new reference.
         unsafe { Strong::from_id(raw::retain(self.object.as_ptr())) }
     }
 }

@@ -20,7 +20,7 @@ thread_local! {
         const { ManuallyDrop::new(RefCell::new(Vec::new())) };
 }
 
-/// Runs `body`, and keeps its panic for the innermost [`Mark`].
+/// Runs `body`, and keeps its panic for the innermost [`PanicMark`].
 #[inline(always)]
 pub(crate) fn catch(body: impl FnOnce()) {
     #[cold]
@@ -35,9 +35,9 @@ pub(crate) fn catch(body: impl FnOnce()) {
 
 /// Tells the panics of one release or pop from those that a pop around it has already caught.
 #[derive(Clone, Copy)]
-pub(crate) struct Mark(usize);
+pub(crate) struct PanicMark(usize);
 
-impl Mark {
+impl PanicMark {
     #[inline(always)]
     pub(crate) fn new() -> Self {
         Self(counters().caught.get())
@@ -81,5 +81,5 @@ fn discard(panic: Panic) {
 
 /// At thread exit there is no caller left to reach.
 pub(super) fn discard_all() {
-    Mark(0).take().into_iter().for_each(discard);
+    PanicMark(0).take().into_iter().for_each(discard);
 }

@@ -31,7 +31,7 @@ pub struct Weak<T> {
 
 // SAFETY: I5 makes each operation atomic, and a load gives a `Strong<T>`.
 unsafe impl<T: Send + Sync> Send for Weak<T> {}
-// SAFETY: as for `Send`.
+// SAFETY: I5 again. A shared `Weak` offers the same atomic operations.
 unsafe impl<T: Send + Sync> Sync for Weak<T> {}
 
 #[inline(always)]
@@ -80,7 +80,7 @@ impl<T> Weak<T> {
     /// `objc_storeWeak`: holds this object, or none, from now on.
     #[inline]
     pub fn store(&self, object: Option<&Strong<T>>) {
-        // SAFETY: S5.
+        // SAFETY: S5. The variable is null or registered, and the borrow keeps a new object alive.
         unsafe { raw::store_weak(self.variable.as_ptr(), id_of(object)) };
     }
 

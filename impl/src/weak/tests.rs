@@ -1,7 +1,7 @@
 #![expect(clippy::undocumented_unsafe_blocks, reason = "each test is balanced ARC code")]
 
 use super::*;
-use crate::tests::{alone, linger, plain};
+use crate::tests::{alone, pause, plain};
 use crate::{raw, weak_table};
 use std::thread;
 
@@ -27,7 +27,7 @@ fn a_store_across_shared_stripes_waits_for_the_lower_table_before_it_takes_the_h
             thread::scope(|scope| {
                 let lower = weak_table::lock(stripe(id(0)));
                 let storer = scope.spawn(|| unsafe { _ = store(&variable, id(new)) });
-                linger();
+                pause();
                 drop(weak_table::lock(stripe(id(1))));
                 assert_eq!(variable.load(Relaxed), id(old));
                 drop(lower);

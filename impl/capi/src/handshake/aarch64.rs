@@ -23,7 +23,7 @@ const MARKED: CallSite = CallSite::new(1);
 /// The site of a return to this address.
 #[inline(always)]
 pub(super) unsafe fn site(returns_to: Address) -> CallSite {
-    // SAFETY: a return address holds an instruction.
+    // SAFETY: I8. A return address holds an instruction.
     let next: u32 = unsafe { read(returns_to, 0) };
     if next == MARKER { MARKED } else { CallSite::new(returns_to.addr()) }
 }
@@ -35,7 +35,7 @@ pub(super) unsafe fn claims(site: CallSite, end: Address, export: Address) -> bo
     if site.get() != start.addr() {
         return site == MARKED;
     }
-    // SAFETY: `start` holds the call that the thread has just made.
+    // SAFETY: I8. `start` holds the call that the thread has just made.
     unsafe {
         let call: u32 = read(start, 0);
         let is_bl = call >> 26 == 0b10_0101;
@@ -47,7 +47,7 @@ pub(super) unsafe fn claims(site: CallSite, end: Address, export: Address) -> bo
 pub(super) unsafe fn stub_destination(mut code: Address) -> Option<Address> {
     let (mut page, mut slot) = (None::<Address>, None);
     loop {
-        // SAFETY: no earlier instruction was a branch, so the thread has just run this one too.
+        // SAFETY: I8. No earlier instruction was a branch, so the thread has just run this one too.
         let word: u32 = unsafe { read(code, 0) };
         match word {
             // bti c
@@ -64,7 +64,7 @@ pub(super) unsafe fn stub_destination(mut code: Address) -> Option<Address> {
             // add x16, x16, offset: it tells the lazy binder which slot was loaded.
             _ if word & 0xFFC0_03FF == 0x9100_0210 && slot.is_some() => {}
             // br x16 or x17
-            // SAFETY: the stub has just loaded this slot.
+            // SAFETY: I8. The stub has just loaded this slot.
             0xD61F_0200 | 0xD61F_0220 => return slot.map(|slot| unsafe { read(slot, 0) }),
             _ => return None,
         }

@@ -47,22 +47,22 @@ export! {
 }
 
 unsafe extern "C" fn autorelease_return(object: Id, returns_to: Address) -> Id {
-    // SAFETY: the C caller keeps I1 of the runtime, and the export passed its return address.
+    // SAFETY: I1 of the runtime is the C caller's contract, and the export passed real addresses.
     unsafe { raw::autorelease_return_to(object, code::site(returns_to)) }
 }
 
 unsafe extern "C" fn retain_autorelease_return(object: Id, returns_to: Address) -> Id {
-    // SAFETY: the C caller keeps I1 of the runtime, and the export passed its return address.
+    // SAFETY: I1 of the runtime is the C caller's contract, and the export passed real addresses.
     unsafe { raw::retain_autorelease_return_to(object, code::site(returns_to)) }
 }
 
 unsafe extern "C" fn claim(object: Id, returns_to: Address, export: Address) -> Id {
-    // SAFETY: the C caller keeps I1 of the runtime, and the export passed its return address.
+    // SAFETY: I1 of the runtime is the C caller's contract, and the export passed real addresses.
     unsafe { raw::claim_if(object, |site| code::claims(site, returns_to, export)) }
 }
 
 unsafe extern "C" fn unsafe_claim(object: Id, returns_to: Address, export: Address) -> Id {
-    // SAFETY: the C caller keeps I1 of the runtime, and the export passed its return address.
+    // SAFETY: I1 of the runtime is the C caller's contract, and the export passed real addresses.
     unsafe { raw::unsafe_claim_if(object, |site| code::claims(site, returns_to, export)) }
 }
 
@@ -70,7 +70,7 @@ unsafe extern "C" fn unsafe_claim(object: Id, returns_to: Address, export: Addre
 /// leads to a second if a position-dependent program has taken the export's address.
 #[inline(always)]
 unsafe fn leads_to(target: Address, export: Address) -> bool {
-    // SAFETY: the thread has just run `target`, and so also the destination of a stub there.
+    // SAFETY: I8. The thread has just run `target`, and so also the destination of a stub there.
     let follow = |stub| unsafe { code::stub_destination(stub) };
     target == export || follow(target).is_some_and(|to| to == export || follow(to) == Some(export))
 }
@@ -78,6 +78,6 @@ unsafe fn leads_to(target: Address, export: Address) -> bool {
 /// The value at an offset from `code`, which must be readable there.
 #[inline(always)]
 unsafe fn read<T>(code: Address, offset: isize) -> T {
-    // SAFETY: the caller has ruled out an unreadable address, and any alignment will do.
+    // SAFETY: I8. The caller has ruled out an unreadable address, and any alignment will do.
     unsafe { code.wrapping_offset(offset).cast::<T>().read_unaligned() }
 }

@@ -32,8 +32,8 @@ pub(super) unsafe fn site(returns_to: Address) -> CallSite {
 pub(super) unsafe fn claims(site: CallSite, end: Address, export: Address) -> bool {
     let length = end.addr().wrapping_sub(site.get());
     let start = end.wrapping_sub(length);
-    // SAFETY: `start` and `end` are return addresses at most 9 bytes apart, so all between them is
-    // code. If that is a call, the thread has just made it, through any slot that it names.
+    // SAFETY: I8. `start` and `end` are return addresses at most 9 bytes apart, so all between
+    // them is code. If that is a call, the thread has just made it, through any slot that it names.
     unsafe {
         let operand = || end.wrapping_offset(read::<i32>(end, -4) as isize);
         let target = if length == 8 && has(start, DIRECT) {
@@ -52,7 +52,7 @@ pub(super) unsafe fn claims(site: CallSite, end: Address, export: Address) -> bo
 /// Where `code`, which the thread has just run, jumps to if it is only `jmp *slot(%rip)`.
 #[inline(always)]
 pub(super) unsafe fn stub_destination(mut code: Address) -> Option<Address> {
-    // SAFETY: each byte that is read belongs to an instruction that has just run, or begins the
+    // SAFETY: I8. Each byte that is read belongs to an instruction that has just run, or begins the
     // next one, and the jump has just read its slot.
     unsafe {
         if !has(code, JUMP) {
@@ -74,6 +74,6 @@ pub(super) unsafe fn stub_destination(mut code: Address) -> Option<Address> {
 /// Whether `code` begins with these bytes. It must be readable for their length.
 #[inline(always)]
 unsafe fn has<const N: usize>(code: Address, bytes: [u8; N]) -> bool {
-    // SAFETY: the caller has ruled out an unreadable address.
+    // SAFETY: I8. The caller has ruled out an unreadable address.
     unsafe { read::<[u8; N]>(code, 0) == bytes }
 }

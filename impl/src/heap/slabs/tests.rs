@@ -39,9 +39,9 @@ fn give_cells(slabs: &mut Slabs, cells: &[*mut u8]) {
 #[test]
 fn a_new_slab_is_aligned_and_gives_every_block_but_its_header() {
     let mut slabs = Slabs::new();
-    let stock = slabs.take::<Cells>(0);
-    assert!(stock.list.is_null());
-    assert_eq!((stock.listed, stock.fresh.addr() % (64 * KIB)), (0, 32));
+    let blocks = slabs.take::<Cells>(0);
+    assert!(blocks.list.is_null());
+    assert_eq!((blocks.listed, blocks.fresh.addr() % (64 * KIB)), (0, 32));
     let MemoryStatistics { mapped, taken } = slabs.statistics::<Cells>();
     assert_eq!((mapped, taken), (64 * KIB, 64 * KIB - 32));
 }
@@ -58,11 +58,11 @@ fn blocks_go_back_to_their_own_slabs_and_are_taken_again_before_any_spare() {
     assert_eq!(slabs.statistics::<Cells>().taken, (6 + 2046) * 32);
 
     for expected in [(1, cell(b, 2047)), (4, cell(a, 10)), (0, spare)] {
-        let stock = slabs.take::<Cells>(0);
-        assert_eq!((stock.listed, stock.fresh), expected);
+        let blocks = slabs.take::<Cells>(0);
+        assert_eq!((blocks.listed, blocks.fresh), expected);
         let next = |&block: &*mut Free| unsafe { block.as_ref() }.map(|block| block.next);
-        let links = std::iter::successors(Some(stock.list), next);
-        assert_eq!(links.count(), stock.listed + 1);
+        let links = std::iter::successors(Some(blocks.list), next);
+        assert_eq!(links.count(), blocks.listed + 1);
     }
     assert_eq!(slabs.statistics::<Cells>().mapped, 3 * 64 * KIB);
 }
@@ -82,7 +82,7 @@ fn partly_used_slabs_may_empty_in_any_order() {
 }
 
 #[test]
-fn a_shunned_stripe_is_passed_over_whether_its_slab_is_empty_or_not() {
+fn an_avoided_stripe_is_passed_over_whether_its_slab_is_empty_or_not() {
     for in_use in [0, 32] {
         let mut slabs = Slabs::new();
         let fresh = slabs.take::<Cells>(0).fresh.wrapping_add(in_use);
