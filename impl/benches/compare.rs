@@ -1,68 +1,78 @@
-//! Prints how the Rust API compares with the C path and with `Arc`, on each row of the speed table.
-//! The paths take turns, so that a change in the machine's speed falls on all of them.
+//! Times the Rust API beside what a Rust program would otherwise write with `Arc`. The work that
+//! any runtime can do through the C entry points is timed by `arcspec bench`.
 
-mod work;
-
+use arcspec_runtime::{Strong, autoreleasepool};
+use std::hint::black_box;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
-use work::{NEW_WEAK_ROWS, ROWS, Row, Work};
 
 const TURNS: usize = 21;
 const TURN: Duration = Duration::from_millis(15);
+/// Calls between looks at the clock, so that reading it does not count.
+const BATCH: usize = 4000;
 
-/// Nanoseconds for one unit, after a round to warm up.
-fn time(work: Work) -> f64 {
-    let mut nanoseconds = f64::NAN;
-    work(&mut |units, round| {
-        round();
-        let (start, mut done) = (Instant::now(), 0);
-        while done == 0 || start.elapsed() < TURN {
-            round();
-            done += units;
-        }
-        nanoseconds = start.elapsed().as_nanos() as f64 / done as f64;
-    });
-    nanoseconds
+/// Nanoseconds for one call of `work`, whose result is dropped.
+fn time<R>(work: &mut impl FnMut() -> R) -> f64 {
+    let (start, mut calls) = (Instant::now(), 0);
+    while calls == 0 || start.elapsed() < TURN {
+        (0..BATCH).for_each(|_| drop(black_box(work())));
+        calls += BATCH;
+    }
+    start.elapsed().as_nanos() as f64 / calls as f64
 }
 
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
-
-fn print_line(name: &str, columns: [&str; 5]) {
-    println!("{name:24}{}", columns.map(|text| format!("{text:>10}")).concat());
-}
-
-/// Prints the row, and returns whether the Rust API kept up with the C path.
-fn compare(row: &Row) -> bool {
-    let paths = [Some(row.rust), Some(row.c), row.std];
-    let turns = [(); TURNS].map(|()| paths.map(|work| work.map(time)));
-    let column = |value: &dyn Fn(&[Option<f64>; 3]) -> Option<f64>| {
-        turns.iter().map(value).collect::<Option<_>>().map(median)
+/// Prints a row. The two sides take turns, so that a change in the machine's speed falls on both.
+fn compare<A, B>(name: &str, mut ours: impl FnMut() -> A, mut with_arc: impl FnMut() -> B) {
+    let filter = std::env::args().skip(1).find(|word| !word.starts_with('-'));
+    if filter.is_some_and(|part| !name.contains(&part)) {
+        return;
+    }
+    let turns = [(); TURNS].map(|()| (time(&mut ours), time(&mut with_arc)));
+    let median = |value: fn((f64, f64)) -> f64| {
+        let mut values = turns.map(value);
+        values.sort_by(f64::total_cmp);
+        values[TURNS / 2]
     };
-    let [rust, c, std] = [0, 1, 2].map(|path| column(&|turn| turn[path]));
-    let [by_c, by_std] = [1, 2].map(|path| column(&|turn| Some(turn[path]? / turn[0]?)));
-    let texts = [rust, c, std, by_c, by_std]
-        .map(|value| value.map_or("-".into(), |value| format!("{value:.2}")));
-    print_line(row.name, texts.each_ref().map(String::as_str));
-    by_c >= Some(1.0)
+    let (ours, arc, ratio) = (median(|t| t.0), median(|t| t.1), median(|t| t.1 / t.0));
+    println!("{name:24}{ours:10.2}{arc:10.2}{ratio:12.2}");
 }
 
 fn main() {
     if !std::env::args().any(|word| word == "--bench") {
         return println!("Nothing is compared outside `cargo bench`.");
     }
-    let filter = std::env::args().skip(1).find(|word| !word.starts_with('-'));
-    let chosen = |row: &&Row| filter.as_ref().is_none_or(|part| row.name.contains(part));
-    assert!(ROWS.iter().chain(NEW_WEAK_ROWS).any(|row| chosen(&row)), "no row matches {filter:?}");
+    println!(
+        "Nanoseconds, with the drop of the result, as the median of {TURNS} turns. A ratio is"
+    );
+    println!("the median of the turns' own ratios, and above 1 it favours Strong.\n");
+    println!("{:24}{:>10}{:>10}{:>12}", "row", "Strong", "Arc", "Arc/Strong");
 
-    println!("Nanoseconds for each unit, as the median of {TURNS} turns. A ratio is the median of");
-    println!("the turns' own ratios, and above 1 it favours Rust.\n");
-    print_line("row", ["Rust", "C", "Arc", "C/Rust", "Arc/Rust"]);
-    let behind = ROWS.iter().filter(chosen).filter(|row| !compare(row));
-    let behind = Vec::from_iter(behind.map(|row| row.name));
-    println!("\nRows on which the Rust API is behind the C path: {behind:?}");
+    // A value lies in its object, in a second block, or in a box.
+    compare("new, 8 bytes", || Strong::new(0u64), || Arc::new(0u64));
+    compare("new, 32 bytes", || Strong::new([0u64; 4]), || Arc::new([0u64; 4]));
+    compare("new, 64 bytes", || Strong::new([0u64; 8]), || Arc::new([0u64; 8]));
 
-    println!("\nWith a new `Weak` for each variable, whose place the C path does not allocate:");
-    NEW_WEAK_ROWS.iter().filter(chosen).for_each(|row| _ = compare(row));
+    let (strong, arc) = (Strong::new(0u64), Arc::new(0u64));
+    compare("clone", || strong.clone(), || arc.clone());
+    compare("downgrade", || Strong::downgrade(&strong), || Arc::downgrade(&arc));
+
+    let (weak, arc_weak) = (Strong::downgrade(&strong), Arc::downgrade(&arc));
+    compare("upgrade", || weak.load(), || arc_weak.upgrade());
+
+    let _others = (vec![weak.clone(); 4000], vec![arc_weak.clone(); 4000]);
+    compare("downgrade, beside 4000", || Strong::downgrade(&strong), || Arc::downgrade(&arc));
+
+    autoreleasepool(|pool| {
+        compare("return a clone", || pool.returning(strong.clone()).claim(), || arc.clone());
+    });
+
+    let mut kept = Vec::new();
+    compare(
+        "keep 16 temporaries",
+        || autoreleasepool(|pool| (0..16u64).for_each(|n| _ = pool.autorelease(Strong::new(n)))),
+        || {
+            kept.extend((0..16u64).map(Arc::new));
+            black_box(&mut kept).clear();
+        },
+    );
 }
