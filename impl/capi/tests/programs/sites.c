@@ -33,6 +33,21 @@ SITE(with_no_plt, MARKER,
 SITE(as_a_tail_call, MARKER, "ldr x30, [sp], 16\n b objc_retainAutoreleasedReturnValue");
 #endif
 
+/* The return and the claim come one after the other, but from separate functions. */
+__attribute__((noinline)) static void *give(void *object, void *(*get)(void *)) {
+    void *volatile result = get(object);
+    return result;
+}
+
+__attribute__((noinline)) static void *take(void *object) {
+    void *volatile result = objc_retainAutoreleasedReturnValue(object);
+    return result;
+}
+
+static void *separate_functions(void *object, void *(*get)(void *)) {
+    return take(give(object, get));
+}
+
 static int failures;
 
 /* The object's owner keeps one reference, a claim has one, and a return that is left has one. */
@@ -62,6 +77,7 @@ int main(void) {
     EXPECT(as_a_tail_call, 2);
 #endif
 
+    EXPECT(separate_functions, 3);
     EXPECT(passed_on, 3);
     EXPECT(passed_on_with_no_marker, 3);
     EXPECT(passed_on_to_unsafe_claim, 2);
