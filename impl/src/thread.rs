@@ -20,7 +20,7 @@ pub(crate) enum Part {
 }
 
 /// The room for each part, in words.
-const WORDS: [usize; 5] = [9, 2, 5, 5, 3];
+const WORDS: [usize; 5] = [9, 2, 5, 5, 4];
 
 /// The clean-up that each part has asked for. These follow the parts in the block.
 type CleanUps = [Cell<Option<fn()>>; WORDS.len()];

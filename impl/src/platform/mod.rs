@@ -11,7 +11,7 @@ use std::io::Write;
 /// The size and alignment of a page, in bytes.
 pub const PAGE_SIZE: usize = 4096;
 /// The size of the zero-filled block that each thread has, in words.
-pub(crate) const THREAD_BLOCK_WORDS: usize = 29;
+pub(crate) const THREAD_BLOCK_WORDS: usize = 30;
 
 /// Writes a line to standard error. Unlike `eprintln!` it cannot panic, and it needs no
 /// thread-local state, which may be gone while a thread exits.

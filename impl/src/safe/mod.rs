@@ -43,6 +43,8 @@ struct Counters {
     depth: Cell<usize>,
     /// The panics that have been caught and not yet resumed.
     caught: Cell<usize>,
+    /// The values that are being dropped, each inside a call that catches its panic.
+    dropping: Cell<usize>,
     /// The number of the latest return's call site.
     last_site: Cell<usize>,
 }

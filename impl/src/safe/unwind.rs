@@ -30,7 +30,10 @@ pub(crate) fn catch(body: impl FnOnce()) {
         CAUGHT.with(|caught| caught.borrow_mut().push(panic));
         counters().caught.update(|count| count + 1);
     }
+    let dropping = &counters().dropping;
+    let outer = dropping.replace(dropping.get() + 1);
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(keep);
+    dropping.set(outer);
 }
 
 /// Tells the panics of one release or pop from those that a pop around it has already caught.
@@ -57,7 +60,9 @@ impl PanicMark {
     #[inline(never)]
     fn resume_first(self) {
         let mut panics = self.take().into_iter();
-        let would_abort = std::thread::panicking() || in_thread_local_destructor();
+        // Inside another value's `Drop` it is caught again, so a chain searches the stack once.
+        let leaves_destructor = || counters().dropping.get() == 0 && in_thread_local_destructor();
+        let would_abort = std::thread::panicking() || leaves_destructor();
         let first = if would_abort { None } else { panics.next() };
         panics.for_each(discard);
         if let Some(first) = first {

@@ -136,6 +136,14 @@ fn a_panic_does_not_leave_the_destructor_of_a_thread_local() {
     let references = |log: &Log| (log.bomb("bomb"), log.object("rest"));
     assert_eq!(left_in_a_thread_local(references), "early bomb rest");
 
+    let nested = |log: &Log| {
+        log.object_then("owner", |log| {
+            assert_eq!(panic_of(|| drop(log.bomb("field"))), Some("field"));
+            log.note("caught");
+        })
+    };
+    assert_eq!(left_in_a_thread_local(nested), "early owner field caught");
+
     let queued_task = |log: &Log| {
         let (run_loop, bomb) = (RunLoop::new(), log.bomb("bomb"));
         run_loop.post(|_, _| drop(bomb));
