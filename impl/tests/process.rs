@@ -3,7 +3,7 @@
 
 use arcspec_runtime::raw::{self, Id, memory_statistics};
 use std::ptr::null_mut;
-use std::sync::{Barrier, Mutex, mpsc};
+use std::sync::{Mutex, mpsc};
 use std::thread;
 
 const MIB: usize = 1 << 20;
@@ -152,6 +152,7 @@ fn only_objects_that_are_weakly_referenced_are_in_a_table() {
 #[cfg(target_os = "linux")]
 mod bias {
     use super::*;
+    use std::sync::Barrier;
 
     /// Retains and releases until the stripe is this thread's, and says how often that took.
     fn earn(object: Id) -> usize {
