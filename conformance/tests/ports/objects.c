@@ -2,11 +2,12 @@
 
 #include "port.h"
 
-// The state is a count and three flags. The count goes on during dealloc, from zero.
+// The state is a count and four flags. The count goes on during dealloc, from zero.
 #define DYING (UINT64_C(1) << 63)
 #define WEAKLY_REFERENCED (UINT64_C(1) << 62)
 #define IMMORTAL (UINT64_C(1) << 61)
-#define COUNT (IMMORTAL - 1)
+#define BATCHED (UINT64_C(1) << 60) // Only for FAULT_batch_load_resurrects.
+#define COUNT (BATCHED - 1)
 
 struct object {
     _Atomic uint64_t state; // First, as in real runtimes, so free overwrites it.
@@ -35,23 +36,34 @@ void set_weakly_referenced(id object, bool referenced) {
     else object->state &= ~WEAKLY_REFERENCED;
 }
 
-static void deallocate(id object) {
-    if (is(FAULT_foreign_release_never_deallocs) && object->home != &running_deallocs) return;
-    bool weakly_referenced = object->state & WEAKLY_REFERENCED;
-    bool must_zero = weakly_referenced;
+static bool must_zero(id object) {
     if (is(FAULT_no_zeroing_in_nested_drain) && running_deallocs && this_thread()->drains)
-        must_zero = false;
+        return false;
+    return object->state & WEAKLY_REFERENCED;
+}
 
-    if (must_zero && is(LEGAL_zero_before_dealloc)) zero_weak_variables(object);
+void run_dealloc(id object) {
+    if (is(FAULT_batch_load_resurrects)) object->state &= ~BATCHED;
+    if (is(LEGAL_zero_before_dealloc) && must_zero(object)) zero_weak_variables(object);
     bool skipped = is(FAULT_third_dealloc_skipped) && running_deallocs == 2;
     running_deallocs++;
     if (object->on_dealloc && !skipped) object->on_dealloc(object, object->context);
     running_deallocs--;
-    if (must_zero && !is(LEGAL_zero_before_dealloc)) zero_weak_variables(object);
+}
 
-    if (is(FAULT_leak_weak_targets) && weakly_referenced) return;
+void free_object(id object) { retire((char *)object - padding(), sizeof *object); }
+
+void dispose(id object) {
+    if (!is(LEGAL_zero_before_dealloc) && must_zero(object)) zero_weak_variables(object);
+    if (is(FAULT_leak_weak_targets) && (object->state & WEAKLY_REFERENCED)) return;
     if (is(FAULT_leak_nested_objects) && running_deallocs) return;
-    retire((char *)object - padding(), sizeof *object);
+    free_object(object);
+}
+
+static void deallocate(id object) {
+    if (is(FAULT_foreign_release_never_deallocs) && object->home != &running_deallocs) return;
+    run_dealloc(object);
+    dispose(object);
 }
 
 static uint64_t incremented(uint64_t state) {
@@ -91,6 +103,10 @@ id retain(id object) {
 bool retain_unless_dying(id object) {
     uint64_t old = object->state;
     if (old & IMMORTAL) return true;
+    if (old & BATCHED) {
+        object->state = (old & ~(BATCHED | DYING)) + 1;
+        return true;
+    }
     do {
         if ((old & DYING) || !(old & COUNT)) return false;
     } while (!replace_state(object, &old, incremented(old), false));
@@ -114,10 +130,22 @@ void release_untraced(id object) {
     if (decrement(object)) deallocate(object);
 }
 
+static void trace_release(id object) {
+    if (object->on_release && !is_dying(object)) object->on_release(object, object->context);
+}
+
 void release(id object) {
     if (!is_counted(object)) return;
-    if (object->on_release && !is_dying(object)) object->on_release(object, object->context);
+    trace_release(object);
     release_untraced(object);
+}
+
+bool release_without_dealloc(id object) {
+    if (!is_counted(object)) return false;
+    trace_release(object);
+    if (!decrement(object)) return false;
+    if (is(FAULT_batch_load_resurrects)) object->state |= BATCHED;
+    return true;
 }
 
 EXPORT id objc_retain(id object) { return retain(object); }

@@ -75,8 +75,12 @@ id autorelease(id object) {
 }
 
 // Does what an entry owes. It is already off the stack, which deallocs may change.
-static void discharge(struct thread *thread, struct entry entry) {
+static void discharge(struct thread *thread, struct batch *batch, struct entry entry) {
     if (entry.kind == BOUNDARY) thread->open_pools--;
+    if (uses_batches()) {
+        batch_entry(thread, batch, entry);
+        return;
+    }
     for (; entry.releases; entry.releases--) {
         if (is(FAULT_pop_releases_immortal)) release_untraced(entry.object);
         else release(entry.object);
@@ -84,11 +88,20 @@ static void discharge(struct thread *thread, struct entry entry) {
     }
 }
 
+// The batch runs when the entries run out, and its deallocs may add more.
+static bool has_entry_at(struct thread *thread, struct batch *batch, size_t index) {
+    if (index < thread->stack.length) return true;
+    if (!batch->count) return false;
+    run_batch(thread, batch);
+    return index < thread->stack.length && !is(FAULT_batch_ends_pop);
+}
+
 static void drain_oldest_first(struct thread *thread, size_t mark) {
-    for (size_t index = mark; index < thread->stack.length; index++) {
+    struct batch batch = {0};
+    for (size_t index = mark; has_entry_at(thread, &batch, index); index++) {
         struct entry entry = *slot(&thread->stack, index);
         *slot(&thread->stack, index) = (struct entry){.kind = SPENT};
-        discharge(thread, entry);
+        discharge(thread, &batch, entry);
     }
 }
 
@@ -110,11 +123,12 @@ static void drain_from_top(struct thread *thread, size_t mark) {
     if (is(FAULT_pop_size_16_bits)) mark = stack->length - (uint16_t)size;
     thread->drain_mark = mark;
 
-    for (size_t taken = 0; stack->length > mark; taken++) {
+    struct batch batch = {0};
+    for (size_t taken = 0; has_entry_at(thread, &batch, mark); taken++) {
         if (is(FAULT_pop_counts_entries_once) && taken == size) break;
         struct entry entry = take_next(thread, mark);
         size_t rest = stack->length;
-        discharge(thread, entry);
+        discharge(thread, &batch, entry);
         if (is(FAULT_page_edge_ends_pop) && at_page_edge(rest)) break;
         if (is(FAULT_pop_stops_at_inner_pool) && entry.kind == BOUNDARY) break;
         if (is(FAULT_null_entry_ends_pop) && entry.kind == AUTORELEASED && !entry.object) break;
@@ -126,6 +140,7 @@ static void drain_from_top(struct thread *thread, size_t mark) {
 static void drain(struct thread *thread, size_t mark) {
     if (!is(FAULT_return_outlives_pop)) settle_pending(thread);
     thread->drains++;
+    thread->drains_begun++;
     (is(LEGAL_oldest_first) ? drain_oldest_first : drain_from_top)(thread, mark);
     thread->drains--;
 }
@@ -148,7 +163,7 @@ EXPORT void objc_autoreleasePoolPop(void *token) {
     if (is(FAULT_deep_pools_ignored) && token == IGNORED_POOL) return;
     struct thread *thread = this_thread();
     size_t mark = (uintptr_t)token - token_bias();
-    bool empty = thread->stack.length == mark && !thread->pending;
+    bool empty = thread->stack.length == mark && !thread->pending.object;
     if (is(FAULT_empty_pop_overruns) && empty && mark > 1 && slot(&thread->stack, mark - 2)->object)
         stack_raise(&thread->stack, --mark - 1);
 

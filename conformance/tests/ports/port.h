@@ -65,6 +65,10 @@ id retain(id object);
 bool retain_unless_dying(id object); // Needs a header.
 void release(id object);
 void release_untraced(id object); // Needs a header, and does not look for immortality.
+bool release_without_dealloc(id object); // If true, the caller owes the next two calls.
+void run_dealloc(id object);
+void dispose(id object); // Zeroes its weak variables and frees it.
+void free_object(id object);
 
 static inline bool is_counted(id object) { return has_header(object) && !is_immortal(object); }
 
@@ -93,13 +97,23 @@ void stack_free(struct stack *stack);
 
 // pools.c
 
+// A return that is not yet claimed or in a pool.
+struct pending {
+    id object;
+    const void *site;
+};
+
+enum hand_off { NO_HAND_OFF, AT_PLUS_ZERO, AT_PLUS_ONE };
+
 struct thread {
     struct stack stack;
-    id pending;        // Returned, and not yet claimed or in a pool.
-    size_t open_pools; // May count too many when pools have no boundaries; never too few.
-    size_t floor;      // With no boundaries, entries from here up are in the innermost pool.
-    size_t drain_mark; // Where the drain that began last stops.
-    unsigned drains;   // How many are running.
+    struct pending pending;
+    enum hand_off flag; // In place of a pending return, when returns inspect their callers.
+    size_t open_pools;  // May count too many when pools have no boundaries; never too few.
+    size_t floor;       // With no boundaries, entries from here up are in the innermost pool.
+    size_t drain_mark;  // Where the drain that began last stops.
+    unsigned drains;    // How many are running.
+    size_t drains_begun;
     bool exiting;
 };
 
@@ -108,9 +122,32 @@ bool can_enter_pool(id object);
 void add_release(struct thread *thread, id object, enum entry_kind kind);
 id autorelease(id object);
 
+// batches.c
+
+// Objects whose counts have reached zero, and whose deallocs have yet to run.
+struct batch {
+    id *objects;
+    size_t count, capacity;
+    size_t entries; // How many have been released, whether or not their objects died.
+};
+
+bool uses_batches(void);
+void batch_entry(struct thread *thread, struct batch *batch, struct entry entry);
+void run_batch(struct thread *thread, struct batch *batch); // Leaves it empty.
+
 // handshake.c
 
+// The bare claim is objc_claimAutoreleasedReturnValue, which needs no marker on aarch64.
+enum claim { CLAIM, BARE_CLAIM, UNSAFE_CLAIM };
+
 void settle_pending(struct thread *thread);
+bool is_claim_entry_point(id (*function)(id));
+
+// call_sites.c
+
+bool is_adjacent(const char *site, const char *after_claim, enum claim claim); // Reads no code.
+bool is_marked(const char *site, enum claim claim); // Has the instruction that precedes that claim.
+bool will_claim(const char *site);
 
 // table.c
 

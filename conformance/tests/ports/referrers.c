@@ -96,6 +96,8 @@ static void *entry_for(id object, size_t size) {
 void *attach(weak *variable, id object) {
     if (!is_counted(object)) return object;
     set_weakly_referenced(object, true);
+    // A last release that came before the flag may never look for this variable.
+    if (is_dying(object)) return NULL;
     if (!uses_records()) {
         add_referrer(entry_for(object, sizeof(struct referrers)), variable);
         return object;
