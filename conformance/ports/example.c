@@ -112,14 +112,21 @@ void *objc_autorelease(void *object) {
 void *objc_retainAutorelease(void *object) { return objc_autorelease(objc_retain(object)); }
 void *objc_autoreleaseReturnValue(void *object) { return objc_autorelease(object); }
 void *objc_retainAutoreleaseReturnValue(void *object) { return objc_retainAutorelease(object); }
+
+/*
+ * A claim may skip its retain only for the return made at its own call site. Finding its object
+ * in the pool is not enough: an earlier caller may be relying on that entry until the pop.
+ */
 void *objc_retainAutoreleasedReturnValue(void *object) { return objc_retain(object); }
+void *objc_claimAutoreleasedReturnValue(void *object) { return objc_retain(object); }
+void *objc_unsafeClaimAutoreleasedReturnValue(void *object) { return object; }
 
 /* Weak references */
 
 void *objc_storeWeak(void **variable, void *value) {
     struct object *object = value;
-    if (object && !atomic_load(&object->count)) object = NULL;
     pthread_mutex_lock(&weak_lock);
+    if (object && !atomic_load(&object->count)) object = NULL;
     if (object) {
         if (!object->anchor) {
             object->anchor = must(malloc(sizeof *object->anchor));
