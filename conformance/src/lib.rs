@@ -1,44 +1,56 @@
 //! A property-based conformance suite for Objective-C ARC runtimes.
 //!
-//! There is one way through:
-//!
-//! ```text
-//! generate -> program -> execute on a port -> trace -> judge -> shrink -> report
-//! ```
-//!
-//! To check a runtime that is written in Rust, implement [`Port`] and call [`port_tests!`].
+//! To check a runtime that is written in Rust, implement [`Port`] and call `port_tests!`.
 //! To run single scripts in this process, use a [`Checker`].
+//!
+//! The default features are `cli`, which is the `arcspec` command, and `port-tests`, which is that
+//! macro. A library user should turn them off, and ask for the second if it is wanted.
 
-pub mod bench;
-pub mod c;
-pub mod campaign;
-pub mod checker;
-mod difference;
-pub mod execute;
-pub mod explain;
-pub mod failure;
-pub mod feature;
-pub mod fuzz;
-pub mod generate;
-mod judge;
-pub mod library;
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(dead_code, unused_imports, reason = "the command uses them")
+)]
+
+// There is one way through, and each module imports only those above it.
+mod lang;
+
+mod trace;
+
+mod oracle;
+
 pub mod port;
-pub mod program;
-pub mod progress;
-pub mod properties;
-pub mod report;
-pub mod rule;
-pub mod scenarios;
-pub mod script;
-pub mod shrink;
-pub mod testing;
-pub mod text;
-pub mod trace;
-pub mod worker;
 
-pub use checker::{Checker, Strictness};
-pub use failure::Failure;
-pub use feature::{Feature, Features};
-pub use port::{Builtin, Id, Kind, Life, Port, Token};
-pub use rule::Rule;
-pub use script::Script;
+mod run;
+
+pub mod generate;
+
+#[cfg(feature = "cli")]
+mod emit;
+
+mod report;
+
+mod search;
+
+#[cfg(feature = "cli")]
+mod cli;
+
+pub use lang::text::{ReadError, SyntaxError};
+pub use lang::{Feature, Features, Script};
+pub use port::{Activity, Builtin, Claim, Id, Kind, Life, Port, Return, Token};
+pub use report::explain;
+pub use run::{Checker, Strictness};
+pub use search::Campaign;
+pub use trace::{Basis, Failure, Position, Rule, Rules, Symptom};
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use cli::main;
+#[cfg(feature = "port-tests")]
+#[doc(hidden)]
+pub use search::testing::PortTests;
+
+/// What the fuzz targets in this repository call.
+#[doc(hidden)]
+pub mod fuzz {
+    pub use crate::generate::fuzz::{Fuzzer, Input, Settings, Target, check_parser};
+}

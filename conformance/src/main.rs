@@ -1,7 +1,5 @@
 //! The `arcspec` command.
 
-mod cli;
-
 fn main() -> std::process::ExitCode {
-    cli::main()
+    arcspec::main()
 }

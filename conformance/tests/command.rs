@@ -3,48 +3,20 @@
 mod common;
 
 use arcspec::Rule;
-use common::{PACKAGE, Ran, arcspec, compile, libarcrt, run, test_port};
+use common::{
+    PACKAGE, arcspec, check, compile, example_port, file, libarcrt, report, rules, run, test_port,
+};
 use rstest::rstest;
-use serde_json::Value;
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 use tempfile::TempDir;
 
-/// A short check of the test port, with these variants.
-fn check(variants: &str) -> Command {
-    let mut command = arcspec();
-    command.env("ARC_TEST_VARIANT", variants).arg("check").arg(test_port());
-    command.args(["--seed", "1", "--cases", "1500"]);
-    command
-}
-
 fn replay(variants: &str, script: &Path) -> Command {
     let mut command = arcspec();
     command.env("ARC_TEST_VARIANT", variants).arg("run").arg(script).arg("--port").arg(test_port());
     command
-}
-
-fn report(command: &mut Command) -> (Ran, Value) {
-    let folder = TempDir::new().unwrap();
-    let path = folder.path().join("report.json");
-    let ran = run(command.arg("--json").arg(&path));
-    let mut json: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
-    (ran, json["reports"][0].take())
-}
-
-/// The ids of the rules that have this verdict.
-fn rules<'a>(report: &'a Value, verdict: &str) -> Vec<&'a str> {
-    let results =
-        report["rules"].as_array().unwrap().iter().filter(|result| result["verdict"] == verdict);
-    results.map(|result| result["rule"].as_str().unwrap()).collect()
-}
-
-fn file(folder: &TempDir, name: &str, text: &str) -> std::path::PathBuf {
-    let path = folder.path().join(name);
-    fs::write(&path, text).unwrap();
-    path
 }
 
 #[test]
@@ -73,10 +45,10 @@ fn the_c_library_conforms_strictly(#[case] page_for_each_pool: &str) {
 
 #[test]
 fn the_example_port_conforms() {
-    let port = compile("example-port", &[format!("{PACKAGE}/ports/example.c").into()]);
-    run(arcspec().arg("check").arg(port).args(["--seed", "1", "--cases", "1500"]))
+    let port = example_port("example-port", &[], &[]);
+    run(arcspec().arg("check").arg(port).args(["--seed", "1", "--cases", "1500", "--require-all"]))
         .succeeds()
-        .says("no objc_unsafeClaimAutoreleasedReturnValue");
+        .says("\nconforms: ");
 }
 
 #[rstest]
@@ -144,7 +116,7 @@ fn a_legal_port_breaks_only_reference_rules_when_held_strictly(
     let failed = rules(&report, "failed");
     assert!(failed.contains(&rule), "{failed:?}");
     assert!(
-        failed.iter().all(|id| Rule::matching(id).iter().all(|rule| !rule.is_binding())),
+        Rule::ALL.iter().all(|rule| !rule.is_binding() || !failed.contains(&rule.id())),
         "{failed:?}"
     );
 }
@@ -200,10 +172,12 @@ fn jobs_change_nothing_and_shards_share_the_programs() {
             .as_u64()
             .unwrap()
     };
-    assert_eq!(
-        calls(&["--cases=700", "--shard=1/2"]) + calls(&["--cases=700", "--shard=2/2"]),
-        calls(&["--cases=1400"])
-    );
+    // Every shard runs the rules' examples too.
+    let shared = |each: u64| {
+        let [half, whole] = [each, 2 * each].map(|cases| format!("--cases={cases}"));
+        calls(&[&half, "--shard=1/2"]) + calls(&[&half, "--shard=2/2"]) - calls(&[&whole])
+    };
+    assert_eq!(shared(700), shared(1));
 }
 
 #[cfg(target_os = "linux")]
@@ -341,15 +315,22 @@ fn no_worker_outlives_the_command(#[values("-INT", "-KILL")] signal: &str) {
     assert!(eventually(&|| processes() == 0));
 }
 
-#[test]
-#[ignore = "needs valgrind"]
-fn a_wrappers_errors_become_verdicts() {
-    let folder = TempDir::new().unwrap();
-    // The second release reads freed memory, which nothing but a memory checker sees.
-    let script = file(&folder, "x.arc", "push p; a = new; return a; a = claim; release a; pop p");
-    run(replay("", &script).args(["--wrapper", "valgrind"])).succeeds();
-    run(replay("claim_leaves_pending", &script).args(["--wrapper", "valgrind"]))
-        .exits(1)
-        .says("safety.memory")
-        .says("Invalid read");
+#[rstest]
+#[case::nested(b"repeat 1 { ".repeat(1_000_000), ":1:714: blocks nest more than 64 deep")]
+#[case::large(vec![b'\n'; 17 << 20], ": the file is larger than 16 MiB")]
+fn an_oversized_script_is_refused_under_a_memory_cap(
+    #[case] bytes: Vec<u8>,
+    #[case] message: &str,
+) {
+    let script = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&script, bytes).unwrap();
+    let path = script.path();
+    let arcspec = arcspec();
+    // An emulator reserves gigabytes of address space, but does not write to them.
+    let mut capped = Command::new("sh");
+    capped
+        .args(["-c", "ulimit -d 300000; exec \"$@\"", "sh"])
+        .arg(arcspec.get_program())
+        .args(arcspec.get_args());
+    run(capped.arg("run").arg(path)).exits(2).says(&format!("{}{message}", path.display()));
 }

@@ -1,9 +1,6 @@
-//! The runtime against the model, and the model against the judge, on generated programs.
+//! The runtime against the model and the rules, on generated programs.
 
-use arcspec::checker::Reference;
-use arcspec::generate::{Generator, Suite};
-use arcspec::port::ModelPort;
-use arcspec::program::{Op, Verb, walk};
+use arcspec::generate::Generator;
 use arcspec::{Builtin, Checker, Script, Strictness};
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
@@ -30,32 +27,22 @@ proptest! {
     fn the_runtime_is_allowed(script in Generator::for_port(&Builtin, false)) {
         Checker::new(&Builtin).check(&script, Strictness::Allowed)?;
     }
-
-    #[test]
-    fn the_model_is_allowed(script in Generator::for_port(&ModelPort::default(), false)) {
-        Reference::default().check(script.program().unwrap())?;
-    }
-}
-
-#[test]
-fn the_runtime_survives_races() {
-    let generator = Generator::for_port(&Builtin, true);
-    for number in 0..12 {
-        let race = generator.case(0, Suite::Races, number);
-        Checker::new(&Builtin)
-            .check(&race, Strictness::Identical)
-            .unwrap_or_else(|failure| panic!("{failure}{race:?}"));
-    }
 }
 
 #[test]
 fn a_failing_property_prints_the_shrunk_script() {
     let returns_in_dealloc = |script: &Script| {
-        let mut found = false;
-        walk(&script.program().unwrap().ops, &mut |op| {
-            found |= matches!(op, Op::New { body, .. } if body.iter().any(|op| matches!(op, Op::Use(Verb::Return, _))));
-        });
-        found
+        let text = script.to_string().replace('\n', ";");
+        let mut blocks = Vec::new();
+        text.split_inclusive([';', '{', '}']).any(|part| {
+            let found = blocks.last() == Some(&true) && part.trim().starts_with("return ");
+            match part.chars().last() {
+                Some('{') => blocks.push(part.contains("= new")),
+                Some('}') => _ = blocks.pop(),
+                _ => {}
+            }
+            found
+        })
     };
     let outcome =
         TestRunner::new(config(3000)).run(&Generator::for_port(&Builtin, true), |script| {

@@ -2,12 +2,8 @@
 
 mod common;
 
-use arcspec::Script;
-use arcspec::checker::usable_features;
+use arcspec::Position;
 use arcspec::explain::{Frame, Slots, frames, locate};
-use arcspec::failure::Position;
-use arcspec::feature::Features;
-use arcspec::generate::{Generator, Suite};
 use common::{Ran, arcspec, run, test_port};
 
 fn at(step: u64) -> Position {
@@ -73,8 +69,7 @@ step 3  w = weak a
   * weak     w → a
 
 step 4  return a
-    main     no page yet  [p]
-  * main     pending return  a
+  * main     page 1 (2/505 hot)  [p]  a
     counts   a: 1
     weak     w → a
 
@@ -97,6 +92,16 @@ step 8  the clean-up
 the built-in runtime: ok
 ";
     assert_eq!(explain(script, None, &[]).succeeds().stdout, expected);
+}
+
+#[test]
+fn a_return_is_pending_only_until_the_claim_that_directly_follows() {
+    let frames = steps("push p; a = new; return a; b = claim; return b; later; c = claim", &[]);
+    let pending = frames[..7].iter().map(|frame| frame.state.threads[0].pending.as_deref());
+    assert_eq!(Vec::from_iter(pending), [None, None, Some("a"), None, None, None, None]);
+    assert!(frames.iter().all(|frame| frame.remarks.is_empty()));
+    assert_eq!(frames[3].state.counts, ["a: 1"]);
+    assert_eq!(frames[6].state.counts, ["a: 2"]);
 }
 
 #[test]
@@ -147,32 +152,6 @@ fn large_runs_stay_short() {
         [(1000, "a = new"), (2999, "…"), (3000, "a = new"), (5000, "…"), (5001, "the clean-up")]
     );
     assert_eq!(frames[1000].deallocs, ["a#1000…a#2998 (1,999)"]);
-}
-
-/// A replay that strayed from the trace would leave an object behind, or panic in the model.
-#[test]
-fn generated_programs_have_consistent_frames() {
-    for number in 0..300 {
-        let strict = number % 2 == 0;
-        let generator = Generator { features: usable_features(Features::all()), strict };
-        let script: Script = generator.case(7, Suite::Programs, number);
-        if script.steps() > 20_000 {
-            continue;
-        }
-        let total = frames(&script, strict, &[]).last().unwrap().step;
-        let mark = at(number * 7919 % total + 1);
-        let frames = frames(&script, strict, &[mark]);
-        assert!(!locate(&frames, mark).is_empty(), "{script}");
-        let end = &frames.last().unwrap().state;
-        assert!(end.counts.is_empty() && end.weak.is_empty(), "{end:?} after\n{script}");
-        for thread in frames.iter().flat_map(|frame| &frame.state.threads) {
-            let agree = thread.pages.iter().all(|page| page.slots.is_empty() == (page.used == 0));
-            assert!(
-                agree && (thread.placeholder.is_none() || thread.pages.is_empty()),
-                "{thread:?} in\n{script}"
-            );
-        }
-    }
 }
 
 const TWO_ENTRIES: &str = "push p; a = new; b = new; autorelease a; autorelease b; pop p";

@@ -1,28 +1,16 @@
-//! The fuzz targets' logic on the seed corpus, and `arcspec shrink`.
+//! From a fuzzer's artifact to a script, with `arcspec shrink`.
 
 mod common;
 
-use arcspec::fuzz::{Fuzzer, Settings, Target, check_parser};
-use arcspec::library::Library;
-use arcspec::program::{Op, Plan, walk};
-use arcspec::{Builtin, Feature, Port, Script};
+use arbitrary::{Arbitrary, Unstructured};
+use arcspec::fuzz::{Fuzzer, Input, Settings};
+use arcspec::{Feature, Script};
 use common::{PACKAGE, Ran, arcspec, compile, run, test_port};
 use rand_xoshiro::SplitMix64;
 use rand_xoshiro::rand_core::{RngCore, SeedableRng};
 use rstest::rstest;
 use std::fs;
 use std::path::{Path, PathBuf};
-
-fn seeds(target: &str) -> Vec<(PathBuf, Vec<u8>)> {
-    let files = fs::read_dir(format!("{PACKAGE}/../fuzz/corpus/{target}")).unwrap();
-    let seeds: Vec<_> = files
-        .map(Result::unwrap)
-        .filter(|file| file.file_name().to_string_lossy().starts_with("seed-"))
-        .map(|file| (file.path(), fs::read(file.path()).unwrap()))
-        .collect();
-    assert!(seeds.len() >= 5);
-    seeds
-}
 
 fn random_inputs(count: usize) -> impl Iterator<Item = Vec<u8>> {
     let mut random = SplitMix64::seed_from_u64(0);
@@ -33,69 +21,9 @@ fn random_inputs(count: usize) -> impl Iterator<Item = Vec<u8>> {
     })
 }
 
-#[rstest]
-fn seeds_run_and_pass(
-    #[values(Target::SingleThread, Target::MultiThread, Target::Port)] target: Target,
-) {
-    let mut fuzzer = Fuzzer::new(Settings::of(target).unwrap()).unwrap();
-    let mut longest = 0;
-    for (path, bytes) in seeds(&target.to_string()) {
-        assert_eq!(fuzzer.run(&bytes), Ok(true), "{}", path.display());
-        longest = longest.max(Plan::new(&fuzzer.decode(&bytes)).steps);
-    }
-    assert!(longest > 1000, "no seed could fill a page");
-}
-
-#[test]
-fn the_parsers_seeds_round_trip() {
-    for (path, bytes) in seeds("parser") {
-        assert!(check_parser(&bytes), "{}", path.display());
-    }
-    assert!(!check_parser(b"a = \xFF"));
-}
-
-#[rstest]
-#[case(Target::SingleThread, 0..=0)]
-#[case(Target::MultiThread, 35..=70)]
-fn threads_take_their_share_of_statements(
-    #[case] target: Target,
-    #[case] percent: std::ops::RangeInclusive<usize>,
-) {
-    let settings = Settings::of(target).unwrap();
-    let (mut all, mut elsewhere) = (0, 0);
-    for bytes in random_inputs(300) {
-        walk(&settings.decode(&bytes, Builtin.features()).ops, &mut |op| {
-            all += 1;
-            if let Op::On { body, .. } = op {
-                walk(body, &mut |_| elsewhere += 1);
-            }
-        });
-    }
-    assert!(percent.contains(&(100 * elsewhere / all)), "{elsewhere} of {all}");
-}
-
-#[test]
-fn costly_inputs_are_run_rarely_but_not_never() {
-    let mut fuzzer = Fuzzer::new(Settings::of(Target::SingleThread).unwrap()).unwrap();
-    let (mut offered, mut spent, mut longest) = (0, 0, 0);
-    for mut bytes in random_inputs(2000) {
-        bytes[0] = 0xF8; // Repeats of a page or two.
-        let steps = Plan::new(&fuzzer.decode(&bytes)).steps;
-        offered += steps;
-        if fuzzer.run(&bytes).unwrap() {
-            spent += steps;
-            longest = longest.max(steps);
-        }
-    }
-    assert!(offered > 2000 * 1000 && spent < 2000 * 300, "{spent} of {offered}");
-    assert!(longest > 2000);
-}
-
 /// The test port with this fault built in, so that this process can open it too.
 fn faulty_port(fault: &str) -> PathBuf {
-    let files = fs::read_dir(format!("{PACKAGE}/tests/ports")).unwrap();
-    let mut arguments: Vec<_> = files.map(|file| file.unwrap().path()).collect();
-    arguments.retain(|path| path.extension() == Some("c".as_ref()));
+    let mut arguments = common::files_in(&Path::new(PACKAGE).join("tests/ports"), "c");
     arguments.push(format!("-DARC_TEST_VARIANT=\"{fault}\"").into());
     compile(&format!("fuzz-{fault}"), &arguments)
 }
@@ -109,17 +37,17 @@ fn shrink(file: &Path, arguments: &[&str], variables: &[(&str, &str)]) -> Ran {
 #[test]
 fn an_artifact_becomes_a_short_script_that_fails() {
     let port = faulty_port("store_null_ignored");
-    let mut settings = Settings {
+    let settings = Settings {
         library: Some(port.clone()),
         without: Feature::Threads | Feature::Copy,
         ..Settings::default()
     };
+    let input = |bytes: &[u8]| Input::arbitrary_take_rest(Unstructured::new(bytes)).unwrap();
     let mut fuzzer = Fuzzer::new(settings.clone()).unwrap();
     let (bytes, failure) = random_inputs(2000)
-        .find_map(|bytes| fuzzer.run(&bytes).err().map(|failure| (bytes, failure)))
+        .find_map(|bytes| fuzzer.run(&input(&bytes)).err().map(|failure| (bytes, failure)))
         .unwrap();
-    let features = Library::open(&port, 0).unwrap().features();
-    let decoded = settings.decode(&bytes, features).to_string();
+    let decoded = fuzzer.decode(&input(&bytes)).to_string();
 
     let folder = tempfile::tempdir().unwrap();
     let artifact = folder.path().join("port/crash-0");
@@ -135,8 +63,8 @@ fn an_artifact_becomes_a_short_script_that_fails() {
     assert!(Script::load(&saved).unwrap().steps() <= 6);
     run(arcspec().arg("run").arg(&saved).args(["--port", port])).exits(1);
 
-    settings.known.rules.insert(failure.rule);
-    assert_eq!(Fuzzer::new(settings).unwrap().run(&bytes), Ok(false));
+    let excusing = Settings { known: failure.rule.into(), ..settings };
+    assert_eq!(Fuzzer::new(excusing).unwrap().run(&input(&bytes)), Ok(false));
 }
 
 #[test]

@@ -1,10 +1,7 @@
-//! Opening shared libraries: what is recognised, and what is refused with which cause.
+//! Opening shared libraries: what is refused, with which cause.
 
 mod common;
 
-use arcspec::feature::Feature;
-use arcspec::library::Library;
-use arcspec::port::Port;
 use std::fs;
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
@@ -22,70 +19,65 @@ fn compile(folder: &TempDir, source: &str, flag: &str) -> PathBuf {
     output
 }
 
-fn open(source: &str) -> Library {
-    Library::open(&compile(&TempDir::new().unwrap(), source, "-shared"), 0).unwrap()
-}
-
 #[track_caller]
-fn assert_refused(path: &Path, mode: usize, cause: &str) {
-    let error = Library::open(path, mode).err().unwrap().to_string();
-    assert!(error.contains(cause), "{error}");
-    assert!(error.contains(path.to_str().unwrap()), "{error}");
-}
-
-#[test]
-fn the_example_port_has_all_of_clangs_entry_points() {
-    let library = open(include_str!("../ports/example.c"));
-    assert_eq!(library.features(), Feature::CLANG);
-    assert_eq!((library.family(), library.modes().len()), ("C port", 1));
+fn assert_refused(path: &Path, cause: &str) {
+    common::run(common::arcspec().arg("check").arg(path))
+        .exits(2)
+        .says(cause)
+        .says(path.to_str().unwrap());
 }
 
 #[test]
 fn a_partial_port_says_what_it_lacks() {
-    let tagged = "void *arc_port_tagged(void *payload) { return payload; }";
-    let library = open(&[RELEASE, NEW, tagged].concat());
-    assert_eq!(library.features(), Feature::Tagged);
-    assert_eq!(library.lacks(Feature::Move), "no objc_moveWeak");
-    assert_eq!(library.lacks(Feature::Traced), "no arc_port_new_traced");
+    let folder = TempDir::new().unwrap();
+    let port = compile(&folder, &[RELEASE, NEW].concat(), "-shared");
+    for (script, lack) in [
+        ("w = weak nil", "no objc_storeWeak or objc_initWeak"),
+        ("a = new traced", "no arc_port_new_traced"),
+    ] {
+        let script = common::file(&folder, "script.arc", script);
+        common::run(common::arcspec().arg("run").arg(script).arg("--port").arg(&port))
+            .exits(2)
+            .says(lack);
+    }
 }
 
 #[test]
 fn files_that_are_not_libraries_are_refused() {
     let folder = TempDir::new().unwrap();
-    assert_refused(&folder.path().join("missing.so"), 0, "cannot read");
-    assert_refused(folder.path(), 0, "not a regular file");
+    assert_refused(&folder.path().join("missing.so"), "cannot read");
+    assert_refused(folder.path(), "not a regular file");
     // The system has a library of this name, but the current folder does not.
-    assert_refused(Path::new("libc.so.6"), 0, "cannot read");
+    assert_refused(Path::new("libc.so.6"), "cannot read");
 }
 
 #[test]
 #[cfg(target_os = "linux")]
 fn damaged_and_foreign_files_are_refused() {
     let folder = TempDir::new().unwrap();
-    assert_refused(&compile(&folder, RELEASE, "-c"), 0, "not linked with -shared");
-    assert_refused(&folder.path().join("port.c"), 0, "not a complete ELF file");
+    assert_refused(&compile(&folder, RELEASE, "-c"), "not linked with -shared");
+    assert_refused(&folder.path().join("port.c"), "not a complete ELF file");
 
     let path = compile(&folder, RELEASE, "-shared");
     let mut bytes = fs::read(&path).unwrap();
     fs::write(&path, &bytes[..bytes.len() / 2]).unwrap();
-    assert_refused(&path, 0, "not a complete ELF file");
+    assert_refused(&path, "not a complete ELF file");
 
     const MACHINE: std::ops::Range<usize> = 18..20;
     bytes[MACHINE].copy_from_slice(&elf::abi::EM_SPARCV9.to_ne_bytes());
     fs::write(&path, bytes).unwrap();
-    assert_refused(&path, 0, "-bit sparcv9, and arcspec for");
+    assert_refused(&path, "-bit sparcv9, and arcspec for");
 }
 
 #[test]
 fn libraries_that_are_not_ports_are_refused() {
     let undefined = "extern int absent; int *needs = &absent;";
-    for (source, mode, cause) in [
-        (NEW.to_owned(), 0, "no ARC entry points"),
-        (RELEASE.to_owned(), 0, "but not arc_port_new"),
-        ([RELEASE, NEW].concat(), 1, "has no mode 1"),
-        ([RELEASE, NEW, undefined].concat(), 0, "absent"),
+    for (source, cause) in [
+        (NEW.to_owned(), "no ARC entry points"),
+        (RELEASE.to_owned(), "but not arc_port_new"),
+        ([RELEASE, NEW, undefined].concat(), "absent"),
     ] {
         let folder = TempDir::new().unwrap();
-        assert_refused(&compile(&folder, &source, "-shared"), mode, cause);
+        assert_refused(&compile(&folder, &source, "-shared"), cause);
     }
 }

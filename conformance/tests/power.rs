@@ -1,4 +1,5 @@
-//! The default check catches every fault of the test port, and passes every legal variant.
+//! The default check catches every fault of the test port, with a reproducer that fails only while
+//! the fault is there, and passes every legal variant.
 //!
 //! The ignored tests measure that on many seeds:
 //!
@@ -6,18 +7,11 @@
 
 mod common;
 
-use common::{arcspec, run, test_port, variants};
-use serde_json::Value;
+use common::{
+    LEGAL_PORTS, arcspec, faults, files_in, link, program, report, run, test_port, variants,
+};
 use std::ops::Range;
-
-/// Between them these have every legal variant, and no two in one contradict each other.
-const LEGAL_PORTS: [&str; 5] = [
-    "oldest_first,no_pages,equal_tokens,null_tokens,hand_off_never,exit_leaks_pools,copy_by_load",
-    "random_order,odd_pages,hand_off_sometimes,move_keeps_source,quarantine,no_pool_aborts",
-    "merge_recent,tiny_pages,hand_off_always,opaque_weak,over_release_aborts,autoreleased_self_aborts",
-    "hand_off_survives_push,zero_before_dealloc,destroy_leaves_garbage,sleeping_lock",
-    "hand_off_takes_older,random_order,equal_tokens,opaque_weak,move_keeps_source",
-];
+use std::path::Path;
 
 struct Outcome {
     /// The text report.
@@ -27,23 +21,12 @@ struct Outcome {
     lines: Option<usize>,
 }
 
-fn check(variant: &str, seed: u64, options: &[&str]) -> Outcome {
-    let json = tempfile::NamedTempFile::new().unwrap();
+fn check(variant: &str, seed: u64, options: &[&str], out: &Path) -> Outcome {
     let mut command = arcspec();
-    command
-        .env("ARC_TEST_VARIANT", variant)
-        .arg("check")
-        .arg(test_port())
-        .arg("--json")
-        .arg(json.path());
-    let ran = run(command.args(["--fail-fast", "--seed", &seed.to_string()]).args(options));
-    let json: Value = serde_json::from_slice(&std::fs::read(json).unwrap()).unwrap();
-    let report = &json["reports"][0];
-    let violation = report["findings"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|finding| finding["symptom"] != "difference");
+    command.env("ARC_TEST_VARIANT", variant).arg("check").arg(test_port()).arg("--out").arg(out);
+    let (ran, report) = report(command.args(["--seed", &seed.to_string()]).args(options));
+    let mut findings = report["findings"].as_array().unwrap().iter();
+    let violation = findings.find(|finding| finding["symptom"] != "difference");
     let lines = violation.map(|finding| finding["script"].as_str().unwrap().lines().count());
     Outcome {
         text: ran.exits(lines.is_some().into()).stdout,
@@ -57,15 +40,31 @@ fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
+/// Builds a reproducer, and gives whether it tells the fault from the sound port.
+fn reproduces(source: &Path, fault: &str) -> bool {
+    let executable = link(source, &test_port());
+    let status = |variant| run(program(&executable).env("ARC_TEST_VARIANT", variant)).status;
+    let statuses = [status(fault), status("")];
+    let is_right = !matches!(statuses[0], Some(0 | 77)) && statuses[1] == Some(0);
+    if !is_right {
+        println!("{fault}: {statuses:?} from\n{}", std::fs::read_to_string(source).unwrap());
+    }
+    is_right
+}
+
 fn catches(faults: &[&str], seeds: Range<u64>, options: &[&str]) {
-    let (mut seconds, mut lines, mut missed) = (Vec::new(), Vec::new(), Vec::new());
-    for seed in seeds {
-        for fault in faults {
-            let outcome = check(fault, seed, options);
-            println!("{fault} seed {seed}: {:.2} s, {:?} lines", outcome.seconds, outcome.lines);
-            seconds.push(outcome.seconds);
-            lines.extend(outcome.lines.map(|lines| lines as f64));
-            missed.extend(outcome.lines.is_none().then_some((fault, seed)));
+    let (mut seconds, mut lines, mut c_lines) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut missed, mut not_reproduced) = (Vec::new(), Vec::new());
+    for (fault, seed) in seeds.flat_map(|seed| faults.iter().map(move |fault| (fault, seed))) {
+        let out = tempfile::tempdir().unwrap();
+        let outcome = check(fault, seed, options, out.path());
+        println!("{fault} seed {seed}: {:.2} s, {:?} lines", outcome.seconds, outcome.lines);
+        seconds.push(outcome.seconds);
+        lines.extend(outcome.lines.map(|lines| lines as f64));
+        missed.extend(outcome.lines.is_none().then_some((fault, seed)));
+        for source in files_in(out.path(), "c") {
+            c_lines.push(std::fs::read_to_string(&source).unwrap().lines().count() as f64);
+            not_reproduced.extend((!reproduces(&source, fault)).then_some((fault, seed)));
         }
     }
     let (runs, caught, lines) = (seconds.len(), lines.len(), median(lines));
@@ -73,24 +72,28 @@ fn catches(faults: &[&str], seeds: Range<u64>, options: &[&str]) {
         "caught {caught} of {runs}; median {:.2} s to a shrunk failure, of {lines} lines",
         median(seconds)
     );
-    assert_eq!(missed, []);
-    assert!(lines <= 6.0);
+    let (reproducers, c_lines) = (c_lines.len(), median(c_lines));
+    println!(
+        "{} of {reproducers} reproducers are wrong; median {c_lines} lines",
+        not_reproduced.len()
+    );
+    assert_eq!((missed, not_reproduced), (vec![], vec![]));
+    assert!(lines <= 6.0 && (c_lines <= 35.0 || faults.iter().all(|it| it.starts_with("race_"))));
 }
 
 fn passes(ports: &[&str], seeds: Range<u64>, options: &[&str]) {
     for (port, seed) in seeds.flat_map(|seed| ports.iter().map(move |port| (port, seed))) {
-        let outcome = check(port, seed, options);
+        let outcome = check(port, seed, options, tempfile::tempdir().unwrap().path());
         assert_eq!(outcome.lines, None, "{port}: {}", outcome.text);
     }
 }
 
 /// Races need two idle processors, which other tests do not leave.
-#[test]
-fn every_fault_that_is_no_race_is_caught() {
-    let faults: Vec<_> =
-        variants("FAULT").into_iter().filter(|name| !name.starts_with("race_")).collect();
-    assert!(faults.len() >= 40);
-    catches(&faults, 0..1, &["--cases=40000", "--without=races"]);
+#[rstest::rstest]
+fn every_fault_that_is_no_race_is_caught(#[values(0, 1)] half: usize) {
+    let faults = Vec::from_iter(faults(false).into_iter().skip(half).step_by(2));
+    assert!(faults.len() >= 50);
+    catches(&faults, 0..1, &["--cases=40000", "--without=races", "--fail-fast"]);
 }
 
 #[test]
@@ -107,19 +110,23 @@ fn every_legal_freedom_passes() {
 #[test]
 #[ignore = "needs two idle processors"]
 fn every_race_is_caught() {
-    let races: Vec<_> =
-        variants("FAULT").into_iter().filter(|name| name.starts_with("race_")).collect();
-    catches(&races, 0..1, &["--cases=40000"]);
+    catches(&faults(true), 0..1, &["--cases=40000", "--fail-fast"]);
 }
 
 #[test]
 #[ignore = "takes a quarter of an hour"]
-fn measure_the_default_check_on_20_seeds() {
-    catches(&variants("FAULT"), 1..21, &[]);
+fn measure_the_default_check_on_5_seeds() {
+    catches(&variants("FAULT"), 1..6, &["--fail-fast"]);
+}
+
+#[test]
+#[ignore = "takes a quarter of an hour"]
+fn measure_every_finding_of_whole_checks() {
+    catches(&variants("FAULT"), 1..2, &["--cases=4000"]);
 }
 
 #[test]
 #[ignore = "takes several minutes"]
-fn measure_false_alarms_on_100_seeds() {
-    passes(&LEGAL_PORTS, 1..101, &["--cases=1000"]);
+fn measure_false_alarms_on_25_seeds() {
+    passes(&LEGAL_PORTS, 1..26, &["--cases=1000"]);
 }

@@ -2,7 +2,7 @@
 
 pub use arcspec::fuzz::Target;
 
-use arbitrary::{Arbitrary, Unstructured};
+use arbitrary::Arbitrary;
 use arcspec::fuzz::{Fuzzer, Settings};
 use libfuzzer_sys::Corpus;
 use std::cell::{Cell, RefCell};
@@ -44,13 +44,14 @@ fn fuzzer() -> &'static RefCell<Fuzzer> {
     FUZZER.get().expect("the target calls `start` first")
 }
 
-/// Bytes that stand for a program. `Debug` gives its script, which cargo-fuzz prints after a crash.
-pub struct Input<'a>(&'a [u8]);
+/// A program. `Debug` gives its script, which cargo-fuzz prints after a crash.
+#[derive(Arbitrary)]
+pub struct Input(arcspec::fuzz::Input);
 
-impl Input<'_> {
+impl Input {
     /// Runs the program, and panics if it breaks a rule.
     pub fn check(&self) -> Corpus {
-        let verdict = fuzzer().borrow_mut().run(self.0);
+        let verdict = fuzzer().borrow_mut().run(&self.0);
         if !verdict.unwrap_or_else(|failure| panic!("{failure}\n\n{self:?}")) {
             return Corpus::Reject;
         }
@@ -62,15 +63,9 @@ impl Input<'_> {
     }
 }
 
-impl<'a> Arbitrary<'a> for Input<'a> {
-    fn arbitrary(bytes: &mut Unstructured<'a>) -> arbitrary::Result<Self> {
-        bytes.bytes(bytes.len()).map(Self)
-    }
-}
-
-impl fmt::Debug for Input<'_> {
+impl fmt::Debug for Input {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", fuzzer().borrow().decode(self.0))
+        write!(f, "{}", fuzzer().borrow().decode(&self.0))
     }
 }
 

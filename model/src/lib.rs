@@ -295,6 +295,13 @@ impl<C: Client> Model<C> {
         }
     }
 
+    /// The variables that have not been destroyed, in order.
+    pub fn weak_variables(&self) -> Vec<Weak> {
+        let mut variables = Vec::from_iter(self.weak.borrow().keys().copied());
+        variables.sort_unstable();
+        variables
+    }
+
     fn unless_dying(&self, id: Id) -> Id {
         match self.life(id) {
             Some(Life::Deallocating) => Id::Nil,

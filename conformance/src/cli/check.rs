@@ -1,16 +1,20 @@
 //! `arcspec check`.
 
+use super::outputs::{Outputs, SavedFindings, all_of};
 use super::target::{self, Wrapper};
 use super::{rules, say};
-use anyhow::{Context, Result, bail};
-use arcspec::campaign::{Campaign, Shard};
-use arcspec::feature::Feature;
-use arcspec::report::{KnownFailures, Report};
-use arcspec::rule::{Rule, Rules};
-use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use crate::lang::{Feature, Features};
+use crate::report::{Finding, Report, Verdict, grouped};
+use crate::search::{Campaign, Shard};
+use crate::trace::{KnownFailures, Rule};
+use anyhow::{Context, Result, anyhow};
+use indicatif::{ProgressBar, ProgressStyle};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::hash::{BuildHasher, RandomState};
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 /// How long a check under a wrapper may search, unless it is given a budget.
@@ -59,55 +63,86 @@ pub struct Args {
     /// Stop at the first failure
     #[arg(long)]
     fail_fast: bool,
+    /// Fail if the library lacks an entry point of Clang's that --without does not name
+    #[arg(long)]
+    require_all: bool,
     /// Excuse the rules that this file lists, and fail if one of them passes
     #[arg(long, value_name = "FILE")]
     known_failures: Option<PathBuf>,
     #[command(flatten)]
     wrapper: Wrapper,
     #[command(flatten)]
-    outputs: super::outputs::Outputs,
+    outputs: Outputs,
 }
 
 pub fn feature(name: &str) -> Result<Feature, String> {
     name.trim().parse().map_err(|_| {
-        let all: Vec<_> =
-            arcspec::feature::Features::all().iter().map(|feature| feature.to_string()).collect();
+        let all: Vec<_> = Features::all().iter().map(|feature| feature.to_string()).collect();
         format!("expected one of {}", all.join(", "))
     })
 }
 
 pub fn main(args: &Args) -> Result<bool> {
-    let known =
-        args.known_failures.as_deref().map(KnownFailures::load).transpose()?.unwrap_or_default();
-    let campaign = args.campaign(&known)?;
-    args.outputs.prepare()?;
-    say(format_args!("seed {}", campaign.seed));
-    let mut libraries: Vec<_> = args.libraries.iter().map(|path| Some(path.as_path())).collect();
-    libraries.resize(libraries.len().max(1), None);
-    let (mut reports, mut trouble) = (Vec::new(), None);
-    for library in libraries {
-        match args.check(&campaign, library) {
-            Ok(mut report) => {
-                report.expect(&known);
-                say(&report);
-                reports.push(report);
-            }
-            Err(error) => {
-                trouble = Some(error);
-                break;
-            }
-        }
+    let mut saved = args.outputs.prepare(args.libraries.len())?;
+    // The first signal ends the search, and what it has found is still reported.
+    let interrupt = Arc::new(AtomicUsize::new(0));
+    for signal in [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !is_ignored(signal)) {
+        signal_hook::flag::register_usize(signal, Arc::clone(&interrupt), signal as usize)?;
     }
-    args.outputs.write(&reports, trouble.as_ref())?;
-    trouble.map_or(Ok(()), Err)?;
-    if let Some(report) = reports.iter().find(|report| !report.checked_anything()) {
-        bail!("every selected rule was skipped on {}", report.target);
+    let (mut reports, mut results) = (Vec::new(), Vec::new());
+    let checked = args.check_all(&interrupt, &mut saved, &mut reports, &mut results);
+    saved.summary().into_iter().for_each(say);
+    let trouble = checked.as_ref().err().map(|error| format!("{error:#}"));
+    results.extend([args.outputs.write(&reports, trouble.as_deref()), checked]);
+    if let signal @ 1.. = interrupt.load(Ordering::Relaxed) {
+        all_of(results).unwrap_or_else(|error| eprintln!("error: {error}"));
+        // A shell stops a script only if the command itself dies of the signal.
+        signal_hook::low_level::emulate_default_handler(signal as i32)?;
+        return Ok(false);
     }
-    Ok(reports.iter().all(Report::conforms))
+    all_of(results).map(|()| reports.iter().all(Report::conforms))
+}
+
+/// Whether whoever started the command, such as `nohup`, has asked it not to heed a signal.
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: zeros are a valid `sigaction`. With no new action, the call only fills in the old one.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &raw mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
 }
 
 impl Args {
-    fn campaign(&self, known: &KnownFailures) -> Result<Campaign> {
+    /// Adds a report on each library until one cannot be checked, and what came of saving its findings.
+    fn check_all(
+        &self,
+        interrupt: &Arc<AtomicUsize>,
+        saved: &mut SavedFindings,
+        reports: &mut Vec<Report>,
+        savings: &mut Vec<Result<()>>,
+    ) -> Result<()> {
+        let campaign = self.campaign()?;
+        say(format_args!("seed {}", campaign.seed));
+        let mut libraries = Vec::from_iter(self.libraries.iter().map(|path| Some(path.as_path())));
+        libraries.resize(libraries.len().max(1), None);
+        for (library, number) in libraries.into_iter().zip(1..) {
+            // An error here is met again below, and reported there.
+            let report =
+                self.check(&campaign, library, interrupt, &mut |it| _ = saved.save(number, it))?;
+            savings.push(saved.save(number, &report));
+            say(&report);
+            let is_unfinished = report.unfinished.is_some();
+            reports.push(report);
+            if is_unfinished {
+                break;
+            }
+        }
+        let trouble = reports.iter().find_map(Report::trouble);
+        trouble.map_or(Ok(()), |trouble| Err(anyhow!(trouble).context("could not check")))
+    }
+
+    fn campaign(&self) -> Result<Campaign> {
         // Short enough to type, and exact in any JSON reader.
         let random = || RandomState::new().hash_one(()) >> 32;
         let mut campaign = Campaign::new(self.seed.unwrap_or_else(random));
@@ -121,27 +156,50 @@ impl Args {
         } else if self.wrapper.is_given() {
             campaign.time = Some(WRAPPED_TIME);
         }
-        if self.fail_fast {
-            let failing = Rules::all().iter().filter(|rule| campaign.strict || rule.is_binding());
-            campaign.stop_at = failing.collect::<Rules>() - known.rules;
+        (campaign.fail_fast, campaign.require_all) = (self.fail_fast, self.require_all);
+        if let Some(path) = &self.known_failures {
+            campaign.known = KnownFailures::load(path)?;
         }
         Ok(campaign)
     }
 
-    fn check(&self, campaign: &Campaign, library: Option<&Path>) -> Result<Report> {
+    /// `save` is given the report so far, at each new finding.
+    fn check(
+        &self,
+        campaign: &Campaign,
+        library: Option<&Path>,
+        interrupt: &Arc<AtomicUsize>,
+        save: &mut dyn FnMut(&Report),
+    ) -> Result<Report> {
+        let mut launch = self.wrapper.launch(library)?;
+        launch.interrupt = Arc::clone(interrupt);
         // It draws only on a terminal.
         let bar = ProgressBar::new_spinner()
             .with_style(ProgressStyle::with_template("{spinner} {elapsed} {msg}")?);
         bar.enable_steady_tick(Duration::from_millis(120));
         let report = campaign.run(
-            &self.wrapper.launch(library)?,
+            &launch,
             &target::name(library),
             &|tally, findings| {
-                let (programs, calls) = (HumanCount(tally.programs), HumanCount(tally.calls));
+                let (programs, calls) = (grouped(tally.programs), grouped(tally.calls));
                 bar.set_message(format!("{programs} programs, {calls} calls, {findings} findings"));
+            },
+            &mut |finding, report| {
+                save(report);
+                if report.verdict_of(finding) == Some(&Verdict::Failed) {
+                    bar.suspend(|| say(in_brief(finding)));
+                }
             },
         );
         bar.finish_and_clear();
         report.context("could not check")
     }
+}
+
+/// A finding in two lines. The report that follows has it in full, unless a shorter one replaces it.
+fn in_brief(finding: &Finding) -> String {
+    let observed = finding.failure.observed.lines().next().unwrap_or_default();
+    let script = Vec::from_iter(finding.script.to_string().lines().map(|it| it.trim().to_owned()))
+        .join("; ");
+    format!("found {}: {observed}\n    {script:.400}", finding.failure.rule)
 }

@@ -1,12 +1,14 @@
 //! `arcspec explain`.
 
-use super::say;
 use super::target::{self, Wrapper};
+use super::{frame, say};
+use crate::lang::Script;
+use crate::report::Policy;
+use crate::report::explain::{self, Frame, State};
+use crate::run::Evidence;
+use crate::search::Workers;
+use crate::trace::Failure;
 use anyhow::{Result, bail};
-use arcspec::campaign::Crew;
-use arcspec::checker::Patience;
-use arcspec::explain::{self, Frame, State};
-use arcspec::{Failure, Script, Strictness};
 use console::{Key, Term, style};
 use std::io::IsTerminal;
 use std::num::NonZeroUsize;
@@ -64,14 +66,15 @@ impl Departure {
 pub fn main(args: &Args) -> Result<bool> {
     let script = Script::load(&args.file)?;
     let strict = args.strict || args.port.is_none();
-    let mut crew = Crew::start(&args.wrapper.launch(args.port.as_deref())?, NonZeroUsize::MIN)?;
+    let mut workers =
+        Workers::start(&args.wrapper.launch(args.port.as_deref())?, NonZeroUsize::MIN)?;
     let name = target::name(args.port.as_deref());
-    let lacking = crew.description().lacks(script.features()).map(String::from);
+    let lacking = workers.description().lacks(script.features());
     let departures = match lacking {
-        None => departures(&mut crew, &script, strict)?,
+        None => departures(&mut workers, &script, strict)?,
         Some(_) => Vec::new(),
     };
-    drop(crew);
+    drop(workers);
 
     match script {
         Script::Program(_) => {}
@@ -109,21 +112,21 @@ pub fn main(args: &Args) -> Result<bool> {
 }
 
 /// Each mode's first difference and worst failure, in the order of their steps.
-fn departures(crew: &mut Crew, script: &Script, strict: bool) -> Result<Vec<Departure>> {
-    let strictness = if strict { Strictness::Identical } else { Strictness::Compared };
-    let modes = crew.description().modes.clone();
+fn departures(workers: &mut Workers, script: &Script, strict: bool) -> Result<Vec<Departure>> {
+    let policy = Policy::every_rule(strict);
+    let modes = workers.description().family.modes();
     let mut departures = Vec::<Departure>::new();
-    for (worker, mode) in crew.modes().iter_mut().zip(&modes) {
-        let Some(worst) = worker.check(script, strictness, Patience::Thorough)? else {
+    for (worker, mode) in workers.modes().iter_mut().zip(modes) {
+        let Some(worst) = worker.check(script, policy.strictness(), Evidence::Full)? else {
             continue;
         };
         let first = worker.departure.take().filter(|it| it.position.step < worst.position.step);
         for failure in first.into_iter().chain([worst]) {
-            let mode = (modes.len() > 1).then(|| mode.clone());
+            let mode = (modes.len() > 1).then(|| mode.to_string());
             match departures.iter_mut().find(|other| other.failure == failure) {
                 Some(same) => same.modes.extend(mode),
                 None => departures.push(Departure {
-                    fails: strict || failure.rule.is_binding(),
+                    fails: policy.verdict_if_broken(failure.rule).fails(),
                     modes: Vec::from_iter(mode),
                     failure,
                 }),
@@ -138,7 +141,7 @@ fn departures(crew: &mut Crew, script: &Script, strict: bool) -> Result<Vec<Depa
 fn step_through(frames: &[Frame], departures: &[Departure], mut pausing: bool) -> usize {
     let mut before = &State::default();
     for (frame, shown) in frames.iter().zip(1..) {
-        say(explain::draw(frame, before));
+        say(frame::draw(frame, before));
         before = &frame.state;
         for departure in departures {
             let place = explain::locate(frames, departure.failure.position);

@@ -1,11 +1,10 @@
 //! `arcspec export`.
 
-use super::outputs::{create_folder, write};
+use super::folder::Folder;
 use super::say;
+use crate::emit::{self, Selection};
+use crate::lang::Feature;
 use anyhow::{Result, bail};
-use arcspec::c::{self, Selection, Test};
-use arcspec::feature::Feature;
-use arcspec::scenarios;
 use clap::value_parser;
 use std::path::PathBuf;
 
@@ -49,32 +48,20 @@ pub fn main(args: &Args) -> Result<()> {
         races,
         without: args.without.iter().copied().collect(),
     };
-    let mut tests = Vec::new();
-    for scenario in scenarios::ALL {
-        let (name, script) = (scenario.name.into(), scenario.script());
-        tests.push(Test { name, script });
-    }
-    tests.retain(|test| test.script.features().is_disjoint(selection.without));
-    tests.extend(selection.tests());
+    let tests = selection.tests();
     if tests.is_empty() {
         bail!("these options leave no test to export");
     }
     let mut origin =
         format!("arcspec export --seed {seed} --cases {cases} --soaks {soaks} --races {races}");
     origin.extend(args.without.iter().map(|left| format!(" --without {left}")));
-    let files = c::suite(&tests, &origin);
+    let files = emit::suite(&tests, selection.without, &origin);
     // README.md is a common name, so a slip such as `export .` must not cost someone theirs.
-    for (name, _) in &files {
-        let path = args.folder.join(name);
-        let is_ours = |text: String| text.contains("`arcspec export --seed ");
-        if path.exists() && !std::fs::read_to_string(&path).is_ok_and(is_ours) {
-            bail!("{} is not from an earlier export; choose another folder", path.display());
-        }
-    }
-    create_folder(&args.folder)?;
-    for (name, text) in files {
-        write(&args.folder.join(name), text)?;
-    }
+    let folder = Folder::open(&args.folder, "export")?;
+    files
+        .iter()
+        .try_for_each(|(name, text)| folder.require_may_write(name.as_ref(), Some(text)))?;
+    files.iter().try_for_each(|(name, text)| folder.write(name.as_ref(), text))?;
     let (count, folder) = (tests.len(), args.folder.display());
     say(format_args!("wrote {count} tests to {folder}; its README.md says how to build them"));
     Ok(())

@@ -1,13 +1,17 @@
 //! The `arcspec` command.
 
+mod bench;
 mod check;
 mod explain;
 mod export;
+mod folder;
+mod frame;
 mod outputs;
 mod rules;
 mod run;
 mod shrink;
 mod target;
+mod worker;
 
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;
@@ -41,23 +45,31 @@ enum Command {
     Shrink(shrink::Args),
     Rules(rules::Args),
     Export(export::Args),
-    Bench(arcspec::bench::Args),
+    Bench(bench::Args),
     /// Serves a port to another arcspec process.
     #[command(hide = true)]
-    Worker(target::WorkerArgs),
+    Worker(worker::Args),
 }
 
 /// Runs the command. Each subcommand gives whether the port conforms.
 pub fn main() -> ExitCode {
-    let conforms = match Cli::parse().command {
+    let arguments = Vec::from_iter(std::env::args_os());
+    let cli = Cli::try_parse_from(&arguments).unwrap_or_else(|error| {
+        if error.use_stderr() && arguments.get(1).is_some_and(|command| command == "check") {
+            // An earlier check's reports must not pass for this one's.
+            _ = outputs::Outputs::named_in(&arguments).write(&[], Some(&error.to_string()));
+        }
+        error.exit()
+    });
+    let conforms = match cli.command {
         Command::Check(args) => check::main(&args),
         Command::Run(args) => run::main(&args),
         Command::Explain(args) => explain::main(&args),
         Command::Shrink(args) => shrink::main(&args),
         Command::Rules(args) => rules::main(&args).map(|()| true),
         Command::Export(args) => export::main(&args).map(|()| true),
-        Command::Bench(args) => arcspec::bench::main(args).map(|()| true),
-        Command::Worker(args) => target::serve(&args).map(|()| true),
+        Command::Bench(args) => bench::main(&args).map(|()| true),
+        Command::Worker(args) => worker::main(&args).map(|()| true),
     };
     match conforms {
         Ok(true) => ExitCode::SUCCESS,

@@ -1,11 +1,18 @@
 //! The files that `arcspec check` writes.
 
-use anyhow::{Context, Result};
-use arcspec::report::{Finding, Report};
-use std::fs;
+use super::folder::{self, Folder};
+use crate::report::{self, Finding, Report, Verdict};
+use crate::trace::Rule;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
-#[derive(clap::Args)]
+/// What a report says until the check has ended, so that an old verdict is never taken for a new one.
+const NOT_FINISHED: &str = "the check did not finish";
+
+#[derive(Default, clap::Args)]
 pub struct Outputs {
     /// Save each failure in this folder, as <rule>-<n>.arc and as a standalone C file
     #[arg(long, value_name = "DIR")]
@@ -21,55 +28,205 @@ pub struct Outputs {
     html: Option<PathBuf>,
 }
 
-impl Outputs {
-    /// Makes the folders now, so that a bad path does not cost a long campaign.
-    pub fn prepare(&self) -> Result<()> {
-        let files = [&self.json, &self.junit, &self.html].into_iter().flatten();
-        for folder in files.filter_map(|file| file.parent()).chain(self.out.as_deref()) {
-            create_folder(folder)?;
-        }
-        Ok(())
-    }
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+enum Format {
+    Json,
+    Junit,
+    Html,
+}
 
-    /// `trouble` is why the check ended before it had reported on every library.
-    pub fn write(&self, reports: &[Report], trouble: Option<&anyhow::Error>) -> Result<()> {
-        let error = trouble.map(|error| format!("{error:#}"));
-        if let Some(path) = &self.json {
-            let json = serde_json::json!({ "format": 1, "error": error, "reports": reports });
-            write(path, format!("{json:#}\n"))?;
-        }
-        if let Some(path) = &self.junit {
-            write(path, arcspec::report::junit(reports, error.as_deref()))?;
-        }
-        if let Some(path) = &self.html {
-            write(path, arcspec::report::html(reports, error.as_deref()))?;
-        }
-        if let Some(out) = &self.out {
-            for (report, number) in reports.iter().zip(1..) {
-                let name = Path::new(&report.target).file_name().unwrap_or_default().display();
-                let folder = if reports.len() == 1 {
-                    out.clone()
-                } else {
-                    out.join(format!("{number}-{name}"))
-                };
-                create_folder(&folder)?;
-                let fails = |finding: &Finding| report.strict || finding.failure.rule.is_binding();
-                for (name, finding) in report.named_findings().filter(|(_, finding)| fails(finding))
-                {
-                    write(&folder.join(format!("{name}.arc")), finding.script.to_string())?;
-                    let reproducer = arcspec::c::reproducer(finding, report);
-                    write(&folder.join(format!("{name}.c")), reproducer)?;
-                }
+impl Format {
+    /// `error` is why the check ended before it had reported on every library.
+    fn render(self, reports: &[Report], error: Option<&str>) -> String {
+        match self {
+            Self::Json => {
+                format!(
+                    "{:#}\n",
+                    serde_json::json!({ "format": 1, "error": error, "reports": reports })
+                )
             }
+            Self::Junit => report::junit(reports, error),
+            Self::Html => report::html(reports, error),
         }
-        Ok(())
+    }
+
+    /// Whether a file that starts so is a report of this format, from any release.
+    fn recognises(self, start: &str) -> bool {
+        let marks: &[&str] = match self {
+            Self::Json => &["{\n  \"error\": ", "\n  \"format\": 1,\n  \"reports\": ["],
+            Self::Junit => &["<?xml ", "<testsuites name=\"arcspec\" "],
+            Self::Html => &["<!DOCTYPE html>", "<title>arcspec report"],
+        };
+        start.is_empty() || start.starts_with(marks[0]) && start.contains(marks[1])
+    }
+
+    fn write(self, path: &Path, reports: &[Report], error: Option<&str>) -> Result<()> {
+        let text = self.render(reports, error);
+        let cannot = || format!("cannot write {}", path.display());
+        if is_stream(path) {
+            let file = File::options().append(true).open(path);
+            return file.and_then(|mut file| file.write_all(text.as_bytes())).with_context(cannot);
+        }
+        if path.exists() {
+            let mut start = Vec::new();
+            File::open(path)
+                .and_then(|it| it.take(1 << 20).read_to_end(&mut start))
+                .with_context(cannot)?;
+            ensure!(
+                self.recognises(&String::from_utf8_lossy(&start)),
+                "--{self} would overwrite {}, which is no report of arcspec's; the option takes the \
+                 name of the file to write",
+                path.display()
+            );
+        }
+        folder::replace(path, &text)
     }
 }
 
-pub fn create_folder(path: &Path) -> Result<()> {
-    fs::create_dir_all(path).with_context(|| format!("cannot make the folder {}", path.display()))
+/// Whether it is a pipe, a terminal or the like, which can be written only once.
+fn is_stream(path: &Path) -> bool {
+    let is_special = path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir());
+    is_special
+        || ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|name| path.starts_with(name))
 }
 
-pub fn write(path: &Path, contents: String) -> Result<()> {
-    fs::write(path, contents).with_context(|| format!("cannot write {}", path.display()))
+impl Outputs {
+    /// The reports that a command line names, even if the rest of it makes no sense.
+    pub fn named_in(arguments: &[OsString]) -> Self {
+        let value_of = |option: &str| {
+            let spaced =
+                arguments.windows(2).find(|pair| pair[0] == option).map(|pair| (&pair[1]).into());
+            let joined =
+                |it: &OsString| Some(it.to_str()?.strip_prefix(option)?.strip_prefix('=')?.into());
+            spaced
+                .or_else(|| arguments.iter().find_map(joined))
+                .filter(|path: &PathBuf| path.is_file())
+        };
+        Self {
+            out: None,
+            json: value_of("--json"),
+            junit: value_of("--junit"),
+            html: value_of("--html"),
+        }
+    }
+
+    fn reports(&self) -> impl Iterator<Item = (Format, &Path)> {
+        let all =
+            [(Format::Json, &self.json), (Format::Junit, &self.junit), (Format::Html, &self.html)];
+        all.into_iter().filter_map(|(format, path)| Some((format, path.as_deref()?)))
+    }
+
+    /// Tries every path now, so that a bad one does not cost a long campaign.
+    pub fn prepare(&self, libraries: usize) -> Result<SavedFindings> {
+        let files = self.reports().filter(|(_, path)| !is_stream(path));
+        let mut results =
+            Vec::from_iter(files.map(|(format, path)| format.write(path, &[], Some(NOT_FINISHED))));
+        let folder = self.out.as_deref().map(|out| Folder::open(out, "check")).transpose();
+        let folder = folder.unwrap_or_else(|error| {
+            results.push(Err(error));
+            None
+        });
+        all_of(results)?;
+        folder.iter().try_for_each(Folder::retire_all)?;
+        Ok(SavedFindings { folder, has_subfolders: libraries > 1, written: Vec::new() })
+    }
+
+    /// Writes each report that it can. `error` is why the check ended before it had reported on
+    /// every library.
+    pub fn write(&self, reports: &[Report], error: Option<&str>) -> Result<()> {
+        all_of(self.reports().map(|(format, path)| format.write(path, reports, error)))
+    }
+}
+
+/// Goes through all of `results`, and gives every error among them.
+pub fn all_of(results: impl IntoIterator<Item = Result<()>>) -> Result<()> {
+    let errors = results.into_iter().filter_map(Result::err).map(|error| format!("{error:#}"));
+    errors
+        .reduce(|all, next| format!("{all}\nerror: {next}"))
+        .map_or(Ok(()), |all| Err(anyhow!(all)))
+}
+
+/// The folder of `--out`, kept in step with the findings as they come and go.
+pub struct SavedFindings {
+    folder: Option<Folder>,
+    has_subfolders: bool,
+    /// The number of the library, the finding, and its name without an extension.
+    written: Vec<(usize, Finding, PathBuf)>,
+}
+
+impl SavedFindings {
+    /// Saves the findings of the library with this number, in place of those saved for it before.
+    pub fn save(&mut self, library: usize, report: &Report) -> Result<()> {
+        let Some(folder) = &self.folder else { return Ok(()) };
+        let is_saved = |it: &&Finding| report.verdict_of(it) != Some(&Verdict::Differs);
+        let findings = Vec::from_iter(report.findings.iter().filter(is_saved));
+        let old = || self.written.iter().filter(|(number, ..)| *number == library);
+        if old().map(|(_, finding, _)| finding).eq(findings.iter().copied()) {
+            return Ok(());
+        }
+        let mut results = Vec::from_iter(
+            old().flat_map(|(.., name)| files_of(name)).map(|it| folder.remove(&it)),
+        );
+        self.written.retain(|(number, ..)| *number != library);
+        let file = Path::new(&report.target).file_name().unwrap_or_default().display();
+        let subfolder =
+            if self.has_subfolders { format!("{library}-{file}").into() } else { PathBuf::new() };
+        for finding in findings {
+            let script = finding.script.to_string();
+            // A name that a file of the user's has taken is passed over.
+            let candidate = |number| {
+                let name = format!("{}-{number}", finding.failure.rule);
+                let texts = [script.clone(), report.reproducer(&name, finding)];
+                let path = subfolder.join(name);
+                let is_free = self.written.iter().all(|(.., other)| *other != path)
+                    && files_of(&path)
+                        .iter()
+                        .zip(&texts)
+                        .all(|(file, text)| folder.may_write(file, Some(text)));
+                is_free.then_some((path, texts))
+            };
+            let Some((path, texts)) = (1..1000).find_map(candidate) else {
+                bail!(
+                    "every name for {} is taken in {}",
+                    finding.failure.rule,
+                    folder.path_of("").display()
+                );
+            };
+            results.extend(
+                files_of(&path).iter().zip(&texts).map(|(file, text)| folder.write(file, text)),
+            );
+            self.written.push((library, finding.clone(), path));
+        }
+        all_of(results)
+    }
+
+    /// Says what was saved, and which scripts in the folder only look as if they were.
+    pub fn summary(&self) -> Vec<String> {
+        let Some(folder) = &self.folder else { return Vec::new() };
+        let scripts = Vec::from_iter(
+            self.written.iter().map(|(.., name)| folder.path_of(&files_of(name)[0])),
+        );
+        let mut lines = Vec::from_iter(
+            scripts.iter().map(|path| format!("saved {} and its .c", path.display())),
+        );
+        let is_named_for_a_rule = |path: &PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            name.ends_with(".arc")
+                && Rule::ALL.iter().any(|rule| name.starts_with(&format!("{rule}-")))
+        };
+        let entries = fs::read_dir(folder.path_of("")).into_iter().flatten().flatten();
+        let mut others =
+            Vec::from_iter(entries.map(|entry| entry.path()).filter(is_named_for_a_rule));
+        others.retain(|path| !scripts.contains(path));
+        others.sort();
+        lines.extend(others.iter().map(|it| {
+            format!("note: {} is not from this check, and was left alone", it.display())
+        }));
+        lines
+    }
+}
+
+fn files_of(name: &Path) -> [PathBuf; 2] {
+    ["arc", "c"].map(|extension| name.with_added_extension(extension))
 }

@@ -1,8 +1,8 @@
 //! `arcspec rules`.
 
 use super::say;
+use crate::trace::{Rule, Rules};
 use anyhow::{Result, bail};
-use arcspec::rule::{Rule, Rules};
 
 /// List the rules, with the basis and source of each
 #[derive(clap::Args)]

@@ -2,12 +2,12 @@
 
 use super::say;
 use super::target::{self, Wrapper};
+use crate::lang::{Plan, Script};
+use crate::report::Policy;
+use crate::run::{Evidence, Reference};
+use crate::search::Workers;
+use crate::trace::{Event, Observer, Rule};
 use anyhow::{Result, bail};
-use arcspec::campaign::Crew;
-use arcspec::checker::{Patience, Reference};
-use arcspec::program::Plan;
-use arcspec::trace::{Event, Observer};
-use arcspec::{Rule, Script, Strictness};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -33,10 +33,11 @@ pub struct Args {
 pub fn main(args: &Args) -> Result<bool> {
     let scripts =
         args.files.iter().map(|path| Script::load(path)).collect::<Result<Vec<_>, _>>()?;
-    let mut crew = Crew::start(&args.wrapper.launch(args.port.as_deref())?, NonZeroUsize::MIN)?;
-    let description = crew.description().clone();
+    let mut workers =
+        Workers::start(&args.wrapper.launch(args.port.as_deref())?, NonZeroUsize::MIN)?;
+    let description = workers.description().clone();
     let strict = args.strict || args.port.is_none();
-    let strictness = if strict { Strictness::Identical } else { Strictness::Compared };
+    let policy = Policy::every_rule(strict);
     let (mut conforms, mut skipped) = (true, 0);
     for (path, script) in args.files.iter().zip(&scripts) {
         let path = path.display();
@@ -45,10 +46,13 @@ pub fn main(args: &Args) -> Result<bool> {
             skipped += 1;
             continue;
         }
-        for (worker, mode) in crew.modes().iter_mut().zip(&description.modes) {
-            let mode =
-                if description.modes.len() > 1 { format!(" ({mode})") } else { String::new() };
-            let failure = worker.check(script, strictness, Patience::Thorough)?;
+        for (worker, mode) in workers.modes().iter_mut().zip(description.family.modes()) {
+            let mode = if description.family.modes().len() > 1 {
+                format!(" ({mode})")
+            } else {
+                String::new()
+            };
+            let failure = worker.check(script, policy.strictness(), Evidence::Full)?;
             let overlapped =
                 worker.tally.exercised(Rule::CountRace) + worker.tally.exercised(Rule::WeakRace);
             match failure {
@@ -60,11 +64,11 @@ pub fn main(args: &Args) -> Result<bool> {
                     skipped += 1;
                 }
                 None => say(format_args!("{path}{mode}: ok{}", skipped_statements(script, strict))),
-                Some(failure) if strict || failure.rule.is_binding() => {
-                    say(format_args!("{path}{mode}: FAILED: {failure}"));
-                    conforms = false;
+                Some(failure) => {
+                    let verdict = policy.verdict_if_broken(failure.rule);
+                    say(format_args!("{path}{mode}: {}: {failure}", verdict.label()));
+                    conforms &= !verdict.fails();
                 }
-                Some(failure) => say(format_args!("{path}{mode}: differs: {failure}")),
             }
         }
     }

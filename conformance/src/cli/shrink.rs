@@ -1,11 +1,13 @@
 //! `arcspec shrink`.
 
+use super::folder::Folder;
+use super::say;
 use super::target::{self, Wrapper};
-use super::{outputs, say};
+use crate::generate::fuzz::{self, Settings, Target};
+use crate::lang::{Script, text};
+use crate::search::{Workers, shrink_script};
 use anyhow::{Context, Result, bail};
-use arcspec::Script;
-use arcspec::campaign::{Crew, shrink_script};
-use arcspec::fuzz::{Settings, Target};
+use arbitrary::{Arbitrary, Unstructured};
 use clap::ValueEnum;
 use std::io::Read;
 use std::num::NonZeroUsize;
@@ -47,25 +49,30 @@ pub struct Args {
 
 enum Input {
     Script(Script),
-    Artifact(Vec<u8>),
+    Artifact(fuzz::Input),
 }
 
 pub fn main(args: &Args) -> Result<bool> {
     let (input, mut settings) = args.read()?;
+    let out = args.out.clone().unwrap_or_else(|| args.file.with_extension("min.arc"));
+    let name =
+        Path::new(out.file_name().with_context(|| format!("{} names no file", out.display()))?);
+    let folder = Folder::open(out.parent().unwrap_or(&out), "shrink")?;
+    folder.require_may_write(name, None)?;
     settings.library = args.port.clone().or(settings.library);
     settings.strict |= args.strict;
     let (file, library) = (args.file.display(), settings.library.as_deref());
-    let mut crew = Crew::start(&args.wrapper.launch(library)?, NonZeroUsize::MIN)?;
-    let modes = crew.description().modes.clone();
+    let mut workers = Workers::start(&args.wrapper.launch(library)?, NonZeroUsize::MIN)?;
+    let modes = workers.description().family.modes();
     if settings.mode >= modes.len() {
         bail!("{} has no mode {}", target::name(library), settings.mode);
     }
-    for (mode, worker) in crew.modes().iter_mut().enumerate() {
+    for (mode, worker) in workers.modes().iter_mut().enumerate() {
         let script = match &input {
             Input::Script(script) => script.clone(),
             Input::Artifact(_) if mode != settings.mode => continue,
-            Input::Artifact(bytes) => {
-                Script::Program(settings.decode(bytes, worker.description.features))
+            Input::Artifact(input) => {
+                Script::Program(settings.decode(input, worker.description.features))
             }
         };
         if let Some(reason) = worker.description.lacks(script.features()) {
@@ -80,9 +87,7 @@ pub fn main(args: &Args) -> Result<bool> {
             say(format_args!("  mode:        {}", modes[mode]));
         }
         say(format_args!("\n{script}"));
-        let beside = || args.file.with_extension("min.arc");
-        let out = args.out.clone().unwrap_or_else(beside);
-        outputs::write(&out, script.to_string())?;
+        folder.write(name, &script.to_string())?;
         say(format_args!("saved as {}", out.display()));
         return Ok(false);
     }
@@ -101,7 +106,7 @@ impl Args {
         }
         let (file, mut bytes) = (self.file.display(), Vec::new());
         // The generator reads far less than this.
-        let limit = arcspec::text::MAX_BYTES as u64;
+        let limit = text::MAX_BYTES as u64;
         std::fs::File::open(&self.file)
             .and_then(|file| file.take(limit).read_to_end(&mut bytes))
             .with_context(|| format!("cannot read {file}"))?;
@@ -109,7 +114,8 @@ impl Args {
         let target = target.with_context(|| {
             format!("{file} is not in the folder of a target that runs programs; give --target")
         })?;
-        Ok((Input::Artifact(bytes), Settings::of(target)?))
+        let input = fuzz::Input::arbitrary_take_rest(Unstructured::new(&bytes))?;
+        Ok((Input::Artifact(input), Settings::of(target)?))
     }
 }
 

@@ -1,17 +1,10 @@
-//! The port that a command is aimed at, and the workers that load it.
+//! The port that a command is aimed at, and how to start workers on it.
 
-use anyhow::{Context, Result, bail};
-use arcspec::library::Library;
-use arcspec::port::Builtin;
-use arcspec::worker::{self, Description, Launch};
-use std::path::{Path, PathBuf};
+use crate::search::worker::Launch;
+use anyhow::{Context, Result};
+use std::path::Path;
 
-#[derive(clap::Args)]
-pub struct WorkerArgs {
-    library: Option<PathBuf>,
-}
-
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Wrapper {
     /// Run workers under this command, such as valgrind, whose errors become verdicts
     #[arg(long, value_name = "COMMAND")]
@@ -36,18 +29,4 @@ impl Wrapper {
 /// What reports call the port.
 pub fn name(library: Option<&Path>) -> String {
     library.map_or("the built-in runtime".into(), |path| path.display().to_string())
-}
-
-pub fn serve(args: &WorkerArgs) -> Result<()> {
-    match &args.library {
-        None => worker::serve(|_| Ok((Builtin, Description::of(&Builtin, "arcspec-runtime")))),
-        Some(path) => worker::serve(|mode| {
-            let library = Library::open(path, mode).map_err(|error| error.to_string())?;
-            let lacks = |feature| library.lacks(feature);
-            let description =
-                Description::with_modes(&library, library.family(), library.modes(), lacks);
-            Ok((library, description))
-        }),
-    }
-    bail!("only arcspec itself starts workers")
 }

@@ -2,8 +2,7 @@
 
 use super::dice::Dice;
 use super::statements::{Site, Writer};
-use crate::feature::Feature;
-use crate::program::{Gain, Op, Operand, Place, Transfer, Var, Verb, WeakVerb};
+use crate::lang::{Feature, Operand, Operation, Statement, Var};
 
 /// The most weak variables in one array. Some ports take quadratic time over them.
 pub(super) const LARGE: u32 = 8200;
@@ -61,7 +60,7 @@ enum Pattern {
 }
 
 impl<W: Iterator<Item = u64>> Writer<W> {
-    pub fn bulk(&mut self, out: &mut Vec<Op>, dice: &mut Dice, site: Site) {
+    pub fn bulk(&mut self, out: &mut Vec<Statement>, dice: &mut Dice, site: Site) {
         let weight = |feature, weight| if self.has(feature) { weight } else { 0 };
         let has_arrays =
             self.arrays.strong.iter().chain(&self.arrays.weak).any(|&length| length > 1);
@@ -83,7 +82,7 @@ impl<W: Iterator<Item = u64>> Writer<W> {
         let mut stride = 1;
 
         let site_of = |times: u32, indexed| {
-            let repeat = Op::Repeat { times, stride: 1, body: Vec::new() };
+            let repeat = Statement::repeat(times, Vec::new());
             Site { runs: site.runs * times.max(1), indexed, ..site.inside(&repeat) }
         };
         let inner = site_of(times, 0);
@@ -93,63 +92,52 @@ impl<W: Iterator<Item = u64>> Writer<W> {
             Pattern::Temporaries => {
                 self.ensure_pool(out, site);
                 let each = self.strong_target(dice, site);
-                let verb = if self.has(Feature::Return) && dice.one_in(4) {
-                    Verb::Return
+                let operation = if self.has(Feature::Return) && dice.one_in(4) {
+                    Operation::Return
                 } else {
-                    Verb::Autorelease
+                    Operation::Autorelease
                 };
-                body = vec![self.new_object_in(each, dice, inner), Op::Use(verb, each.into())];
+                body = vec![self.new_object_in(each, dice, inner), operation.of(each)];
                 self.belief.strong &= !(1 << each.name);
             }
             Pattern::Entries => {
                 self.ensure_pool(out, site);
                 for _ in 0..dice.pick(&[1, 1, 2]) {
-                    body.push(Op::Use(
-                        Verb::RetainAutorelease,
-                        self.strong_source(out, dice, site).into(),
-                    ));
+                    body.push(Operation::RetainAutorelease.of(self.strong_source(out, dice, site)));
                 }
             }
             Pattern::References => {
-                let from = self.strong_source(out, dice, site).into();
-                let to = Place::Var(self.strong_array(dice, site, times));
-                body.push(Op::Assign { to, how: Gain::Retain, from });
+                let from = self.strong_source(out, dice, site);
+                let to = self.strong_array(dice, site, times);
+                body.push(Operation::Retain.assign(to, from));
             }
             Pattern::Nest => {
                 times = times.min(PUSHES * 2 / 3);
                 if !self.arrays.may_nest(times * site.runs) {
                     return;
                 }
-                body.push(Op::Push(Var::each(site.pool_base as u16 + dice.below(2) as u16)));
+                body.push(Statement::push(Var::each(site.pool_base as u16 + dice.below(2) as u16)));
                 self.belief.pools = self.belief.pools.max(2);
             }
             Pattern::Targets => {
                 let each = self.strong_array(dice, site, times);
                 body.push(self.new_object_in(each, dice, site_of(times, 4)));
-                body.push(Op::Weak {
-                    to: self.weak_array(dice, site, times),
-                    from: each.into(),
-                    or_nil: false,
-                });
+                body.push(Operation::StoreWeak.assign(self.weak_array(dice, site, times), each));
             }
             Pattern::Fan if self.has(Feature::Copy) && dice.one_in(3) => {
                 let from = self.weak_source(out, dice, site);
-                body.push(Op::Transfer {
-                    to: self.weak_array(dice, site, times),
-                    how: Transfer::Copy,
-                    from,
-                });
+                body.push(Operation::Copy.assign(self.weak_array(dice, site, times), from));
             }
             Pattern::Fan => {
-                let from = self.strong_source(out, dice, site).into();
-                body.push(Op::Weak { to: self.weak_array(dice, site, times), from, or_nil: false });
+                let from = self.strong_source(out, dice, site);
+                body.push(Operation::StoreWeak.assign(self.weak_array(dice, site, times), from));
             }
             Pattern::Sweep => {
-                let (op, length) = self.sweep(out, dice, site);
+                let (statement, length) = self.sweep(out, dice, site);
                 times = (if dice.one_in(3) { dice.between(1, length) } else { length })
                     .min(affordable / site.runs);
                 stride = dice.pick(&[1, times.saturating_sub(1), 7, 61, 2, 4099]);
-                body.push(op);
+                body.push(statement);
             }
         }
         self.arrays.spent += times * site.runs;
@@ -159,7 +147,7 @@ impl<W: Iterator<Item = u64>> Writer<W> {
             _ => dice.pick(&[0, 0, 0, 1, 2]),
         };
         self.statements(&mut body, extra, site_of(times, dice.pick(&[0, 2, 4])));
-        out.push(Op::Repeat { times, stride, body });
+        out.push(Statement::Repeat { times, stride, body });
     }
 
     fn strong_array(&mut self, dice: &mut Dice, site: Site, length: u32) -> Var {
@@ -175,32 +163,26 @@ impl<W: Iterator<Item = u64>> Writer<W> {
     }
 
     /// A statement on element `i` of an array, and that array's length.
-    fn sweep(&mut self, out: &mut Vec<Op>, dice: &mut Dice, site: Site) -> (Op, u32) {
+    fn sweep(&mut self, out: &mut Vec<Statement>, dice: &mut Dice, site: Site) -> (Statement, u32) {
         let lengths = self.arrays.strong.into_iter().chain(self.arrays.weak).enumerate();
         let (position, length) =
             dice.pick(&lengths.filter(|&(_, length)| length > 1).collect::<Vec<_>>());
         let each = Var::each((position % self.arrays.strong.len()) as u16);
-        let op = match dice.below(6) {
+        let statement = match dice.below(6) {
             0 if position < self.arrays.strong.len() && self.has(Feature::Autorelease) => {
                 self.ensure_pool(out, site);
-                Op::Use(Verb::Autorelease, each.into())
+                Operation::Autorelease.of(each)
             }
-            _ if position < self.arrays.strong.len() => Op::Use(Verb::Release, each.into()),
-            0 if self.has(Feature::Move) => Op::Transfer {
-                to: self.weak_array(dice, site, length),
-                how: Transfer::Move,
-                from: each,
-            },
-            1 => Op::Weak {
-                to: each,
-                from: self.strong_source(out, dice, site).into(),
-                or_nil: false,
-            },
-            2 => Op::Weak { to: each, from: Operand::Nil, or_nil: false },
-            3 => Op::UseWeak(WeakVerb::Load, each),
-            _ => Op::UseWeak(WeakVerb::Destroy, each),
+            _ if position < self.arrays.strong.len() => Operation::Release.of(each),
+            0 if self.has(Feature::Move) => {
+                Operation::Move.assign(self.weak_array(dice, site, length), each)
+            }
+            1 => Operation::StoreWeak.assign(each, self.strong_source(out, dice, site)),
+            2 => Operation::StoreWeak.assign(each, Operand::Nil),
+            3 => Operation::Load.of(each),
+            _ => Operation::Destroy.of(each),
         };
-        (op, length)
+        (statement, length)
     }
 }
 

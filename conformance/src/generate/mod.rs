@@ -1,39 +1,59 @@
 //! The one generator behind the command, proptest, quickcheck and libFuzzer.
 //!
-//! A program is made from a stream of 64-bit words: two choose the case's mix and scale, and each
-//! statement takes one more. Seeds and fuzzers' bytes are just two sources of words, and a change
-//! to one word changes about one statement.
+//! A program is made from a *mix*, which decides its character, and a stream of 64-bit words, of
+//! which each statement takes one. A seed gives both, and so do a fuzzer's bytes. A change to one
+//! word changes about one statement.
 
 mod bulk;
 mod dice;
+pub(crate) mod fuzz;
+mod mix;
+mod properties;
+pub(crate) mod shrink;
 mod statements;
+#[cfg(test)]
+mod tests;
 
-use crate::checker::usable_features;
-use crate::execute::clear_weak_variables_last;
-use crate::feature::{Feature, Features};
-use crate::port::{Kind, Port};
-use crate::program::{Move, Plan, Program, Race};
-use crate::script::Script;
+use crate::lang::clear_weak_variables_last;
+use crate::lang::{Feature, Features, Kind, Move, Plan, Program, Race, Script};
+use crate::port::{Port, usable_features};
+use crate::trace::Rule;
 use dice::Dice;
+use mix::{Choices, Scale};
 use rand_xoshiro::SplitMix64;
 use rand_xoshiro::rand_core::{RngCore, SeedableRng};
 use serde::{Deserialize, Serialize};
-use statements::{Mix, Writer};
+use statements::Writer;
 use strum::VariantArray;
 
 /// A family of generated scripts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Suite {
+pub(crate) enum Suite {
     /// Programs that run once.
     Programs,
     /// Short programs that are repeated while the heap is measured.
     Soaks,
     /// Two threads in parallel.
     Races,
+    /// The example of each rule. They are not drawn at random, and there are only so many.
+    Examples,
 }
 
-/// Makes scripts that use no more than some features.
+/// Makes scripts that use no more than some features. It is a proptest strategy.
+///
+/// A [`Script`]'s `Debug` form is its text, so a failing property prints a script that
+/// `arcspec run` replays.
+///
+/// ```
+/// use arcspec::generate::Generator;
+/// use arcspec::{Builtin, Checker, Strictness};
+/// use proptest::prelude::*;
+///
+/// proptest!(ProptestConfig::with_cases(32), |(script in Generator::for_port(&Builtin, true))| {
+///     Checker::new(&Builtin).check(&script, Strictness::Identical)?;
+/// });
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Generator {
     /// What scripts may use.
@@ -42,17 +62,22 @@ pub struct Generator {
     pub strict: bool,
 }
 
-/// The largest repeat count of a case, and how many cases in a thousand have it. Each of the larger
-/// sizes gets a like share of the time.
-const SCALES: [(u32, u32); 5] =
-    [(0, 760), (12, 150), (1100, 76), (bulk::LARGE, 12), (bulk::HUGE, 2)];
+/// How many programs in a thousand have each scale. Each of the larger ones gets a like share of
+/// the time.
+const SCALES: [(Scale, u32); 5] = [
+    (Scale::None, 760),
+    (Scale::Dozen, 150),
+    (Scale::Pages, 76),
+    (Scale::Large, 12),
+    (Scale::Huge, 2),
+];
 
-/// The most words that a fuzzer's input is read for.
-const MAX_WORDS: usize = 1024;
+const SOAK_SCALES: [(Scale, u32); 3] =
+    [(Scale::None, 600), (Scale::Dozen, 300), (Scale::Pages, 100)];
 
 /// The classic races.
-const PAIRS: [[&[Move]; 2]; 10] = {
-    use Move::{Copy, Destroy, Init, Load, Release, Retain, StoreA, StoreB, StoreNil};
+const PAIRS: [[&[Move]; 2]; 11] = {
+    use Move::{Claim, Copy, Destroy, Init, Load, Release, Retain, StoreA, StoreB, StoreNil};
     [
         [&[Release, Load], &[Release]],
         [&[Retain, Retain, Release], &[Retain, Retain, Release]],
@@ -60,6 +85,7 @@ const PAIRS: [[&[Move]; 2]; 10] = {
         [&[Copy], &[StoreB]],
         [&[Move::Move], &[StoreB]],
         [&[Release], &[Release]],
+        [&[Claim, Claim], &[Claim, Claim]],
         [&[Release, Load], &[StoreB, Release]],
         [&[Release, Copy], &[StoreNil, Release]],
         [&[StoreB, StoreA, StoreB], &[StoreA, StoreB, StoreA]],
@@ -74,28 +100,23 @@ impl Generator {
     }
 
     /// Case `number` of a suite. It depends on nothing but these and the generator.
-    pub fn case(&self, seed: u64, suite: Suite, number: u64) -> Script {
+    pub(crate) fn case(&self, seed: u64, suite: Suite, number: u64) -> Script {
         let stream = SplitMix64::seed_from_u64(seed).next_u64() ^ number ^ (suite as u64) << 62;
         let mut random = SplitMix64::seed_from_u64(SplitMix64::seed_from_u64(stream).next_u64());
         let mut dice = Dice(random.next_u64());
-        let words = std::iter::repeat_with(move || random.next_u64());
+        let mut words = std::iter::repeat_with(move || random.next_u64());
         match suite {
             Suite::Programs => {
                 let length = dice.pick(&[8, 16, 32, 64, 64, 128, 128, 256]);
-                Script::Program(self.program(
-                    words.take(2 + dice.between(length / 2, length) as usize),
-                    &SCALES,
-                    false,
-                ))
+                let length = dice.between(length / 2, length) as usize;
+                let choices = Choices::draw(&mut words, &SCALES);
+                Script::Program(self.program(&choices, words.take(length), false))
             }
             Suite::Soaks => {
                 let one_thread = Self { features: self.features - Feature::Threads, strict: false };
                 let length = dice.pick(&[2, 4, 6, 8, 12, 24]);
-                let program = one_thread.program(
-                    words.take(2 + length),
-                    &[(0, 600), (12, 300), (1100, 100)],
-                    false,
-                );
+                let choices = Choices::draw(&mut words, &SOAK_SCALES);
+                let program = one_thread.program(&choices, words.take(length), false);
                 let program = match dice.one_in(4) {
                     true => clear_weak_variables_last(&program),
                     false => program,
@@ -105,55 +126,26 @@ impl Generator {
                 Script::Soak { repeats, program }
             }
             Suite::Races => Script::Race(self.race(number, words)),
+            Suite::Examples => self.examples().swap_remove(number as usize),
         }
     }
 
-    /// The program that a fuzzer's bytes stand for. Every input is one.
-    ///
-    /// With `threaded`, about half of its statements are on other threads than the first.
-    pub fn from_bytes(&self, bytes: &[u8], threaded: bool) -> Program {
-        let words = bytes.as_chunks().0.iter().map(|word| u64::from_be_bytes(*word));
-        // A huge repeat would take seconds under a sanitizer.
-        let [scales @ .., _huge] = &SCALES;
-        self.program(words.take(MAX_WORDS), scales, threaded)
+    /// The rules' examples that use no more than its features.
+    pub(crate) fn examples(&self) -> Vec<Script> {
+        let mut examples = Vec::from_iter(Rule::ALL.iter().flat_map(|rule| rule.examples()));
+        examples.retain(|example| self.features.is_superset(example.features()));
+        examples.dedup();
+        examples
     }
 
+    /// With `threaded`, about half of the statements are on other threads than the first.
     fn program(
         &self,
-        mut words: impl Iterator<Item = u64>,
-        scales: &[(u32, u32)],
+        choices: &Choices,
+        words: impl Iterator<Item = u64>,
         threaded: bool,
     ) -> Program {
-        let mut header = || Dice(words.next().unwrap_or(0));
-        let (mut shape, swarm) = (header(), header());
-        let scale = if self.features.contains(Feature::Bulk) { shape.weighted(scales) } else { 0 };
-        // Each case leaves features out, so that the rest meet more often, and so that one broken
-        // feature does not spoil every program.
-        let [one, other] = [swarm.0 >> 32, swarm.0 & 0xFFFF_FFFF];
-        let mut features =
-            Features::from_u64_truncated(shape.pick(&[one, one, one | other, one | other, !0]));
-        features |= Feature::Load | Feature::Destroy | Feature::Pools | Feature::Bulk;
-        let mut keep = |feature, wanted| {
-            if wanted { features |= feature } else { features -= feature }
-        };
-        keep(Feature::Threads, shape.one_in(14) || threaded);
-        keep(Feature::Weak, !shape.one_in(3));
-        keep(Feature::Bodies, !shape.one_in(3));
-        let mix = Mix {
-            features: Feature::usable(features & self.features)
-                - if scale == 0 { Feature::Bulk.into() } else { Features::empty() },
-            scale,
-            width: shape.pick(&[1, 2, 2, 3, 3, 4, 6]),
-            // In a strict check, a program with no outer pool needs a thread of its own.
-            outer_pool: match self.strict {
-                true => !self.features.contains(Feature::Threads) || !shape.one_in(20),
-                false => !shape.one_in(3),
-            },
-            reckless: self.strict && shape.one_in(6),
-            threaded,
-            eager_claims: shape.pick(&[2, 4, 16]),
-        };
-        Program { ops: Writer::new(mix, words).program(), names: Vec::new() }
+        Writer::new(choices.mix(self.features, self.strict, threaded), words).program().into()
     }
 
     /// Each race is built around one classic pair of moves, with others at random around them.

@@ -5,75 +5,25 @@
 
 use super::bulk::Arrays;
 use super::dice::Dice;
-use crate::feature::{Feature, Features};
-use crate::port::Kind;
-use crate::program::{Context, Gain, Index, Op, Operand, Place, Transfer, Var, Verb, WeakVerb};
+use super::mix::Mix;
+use crate::lang::{Context, Effect, Feature, Form, Index, Kind, Operand, Operation, Sort};
+use crate::lang::{Statement, Var};
 use strum::VariantArray;
 
-/// The character of one case.
-#[derive(Clone, Copy)]
-pub(super) struct Mix {
-    pub features: Features,
-    /// The most times that any statement runs.
-    pub scale: u32,
-    /// How many strong names, and how many weak ones, it uses.
-    pub width: u32,
-    /// Whether it starts with a pool that it never pops.
-    pub outer_pool: bool,
-    /// Whether it makes calls that only reference behaviour makes valid.
-    pub reckless: bool,
-    /// Whether it switches threads far more often than usual.
-    pub threaded: bool,
-    /// A return is claimed at once, one time in this many.
-    pub eager_claims: u32,
-}
-
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Choice {
-    Push,
-    Pop,
+enum Choice {
+    Do(Operation),
     New,
-    Gain(Gain),
-    Use(Verb),
-    Weak { or_nil: bool },
-    Load,
-    UseWeak(WeakVerb),
-    Transfer(Transfer),
     Repeat,
     On,
-    Exit,
     RunLoop,
 }
 
-/// Each choice, its weight, and the feature that it needs.
-const MENU: [(Choice, usize, Option<Feature>); 28] = [
+/// The statements that can have blocks, with the weight of each and the feature that it needs.
+const BLOCKS: [(Choice, usize, Option<Feature>); 4] = [
     (Choice::New, 5, None),
-    (Choice::Use(Verb::Release), 4, None),
-    (Choice::Push, 4, Some(Feature::Pools)),
-    (Choice::Pop, 4, Some(Feature::Pools)),
-    (Choice::Gain(Gain::Retain), 2, Some(Feature::Retain)),
-    (Choice::Gain(Gain::Store), 3, Some(Feature::StoreStrong)),
-    (Choice::Gain(Gain::Claim), 2, Some(Feature::Claim)),
-    (Choice::Use(Verb::Autorelease), 5, Some(Feature::Autorelease)),
-    (Choice::Use(Verb::RetainAutorelease), 3, Some(Feature::RetainAutorelease)),
-    (Choice::Use(Verb::Return), 3, Some(Feature::Return)),
-    (Choice::Use(Verb::RetainReturn), 3, Some(Feature::RetainReturn)),
-    (Choice::Use(Verb::UnsafeClaim), 1, Some(Feature::UnsafeClaim)),
-    (Choice::Use(Verb::Count), 2, Some(Feature::Count)),
-    (Choice::Use(Verb::Send), 2, Some(Feature::Send)),
-    (Choice::Use(Verb::Associate), 2, Some(Feature::Associate)),
-    (Choice::Weak { or_nil: false }, 6, Some(Feature::Weak)),
-    (Choice::Weak { or_nil: true }, 2, Some(Feature::WeakOrNil)),
-    (Choice::Load, 2, Some(Feature::Load)),
-    (Choice::UseWeak(WeakVerb::Load), 2, Some(Feature::Load)),
-    (Choice::UseWeak(WeakVerb::LoadAutorelease), 2, Some(Feature::LoadAutorelease)),
-    (Choice::UseWeak(WeakVerb::Destroy), 3, Some(Feature::Destroy)),
-    (Choice::UseWeak(WeakVerb::Peek), 1, Some(Feature::Peek)),
-    (Choice::Transfer(Transfer::Copy), 2, Some(Feature::Copy)),
-    (Choice::Transfer(Transfer::Move), 2, Some(Feature::Move)),
     (Choice::Repeat, 5, Some(Feature::Bulk)),
     (Choice::On, 4, Some(Feature::Threads)),
-    (Choice::Exit, 1, Some(Feature::Threads)),
     (Choice::RunLoop, 1, Some(Feature::RunLoop)),
 ];
 
@@ -112,6 +62,7 @@ pub(super) struct Writer<W> {
     pub mix: Mix,
     words: W,
     menu: Vec<Choice>,
+    claims: Vec<Operation>,
     kinds: Vec<Kind>,
     pub belief: Belief,
     pub arrays: Arrays,
@@ -122,10 +73,20 @@ pub(super) struct Writer<W> {
 impl<W: Iterator<Item = u64>> Writer<W> {
     pub fn new(mix: Mix, words: W) -> Self {
         let mut menu = Vec::with_capacity(96);
-        for (choice, weight, needs) in MENU {
+        for (choice, weight, needs) in BLOCKS {
             if needs.is_none_or(|feature| mix.features.contains(feature)) {
                 let boost = if mix.threaded && choice == Choice::On { 4 } else { 1 };
                 menu.extend(std::iter::repeat_n(choice, weight * boost));
+            }
+        }
+        let mut claims = Vec::new();
+        for &operation in Operation::ALL {
+            let row = operation.row();
+            if mix.features.is_superset(row.needs) {
+                menu.extend(std::iter::repeat_n(Choice::Do(operation), row.weight));
+                if operation.has(Effect::Claims) {
+                    claims.extend(std::iter::repeat_n(operation, row.weight));
+                }
             }
         }
         let mut kinds = Vec::with_capacity(24);
@@ -136,6 +97,7 @@ impl<W: Iterator<Item = u64>> Writer<W> {
             mix,
             words,
             menu,
+            claims,
             kinds,
             belief: Belief::default(),
             arrays: Arrays::default(),
@@ -143,16 +105,16 @@ impl<W: Iterator<Item = u64>> Writer<W> {
         }
     }
 
-    pub fn program(mut self) -> Vec<Op> {
-        let mut ops = Vec::with_capacity(self.words.size_hint().0 * 3 / 2 + 1);
+    pub fn program(mut self) -> Vec<Statement> {
+        let mut statements = Vec::with_capacity(self.words.size_hint().0 * 3 / 2 + 1);
         if self.mix.outer_pool && self.has(Feature::Pools) {
-            ops.push(Op::Push(Var::plain(0)));
+            statements.push(Statement::push(Var::plain(0)));
             self.belief.has_outer_pool = true;
         }
         let site =
             Site { context: Context::default(), nesting: 0, runs: 1, indexed: 0, pool_base: 1 };
-        self.statements(&mut ops, u32::MAX, site);
-        ops
+        self.statements(&mut statements, u32::MAX, site);
+        statements
     }
 
     pub fn has(&self, feature: Feature) -> bool {
@@ -160,7 +122,7 @@ impl<W: Iterator<Item = u64>> Writer<W> {
     }
 
     /// Adds up to `count` statements, with any that they need before them.
-    pub fn statements(&mut self, out: &mut Vec<Op>, count: u32, site: Site) {
+    pub fn statements(&mut self, out: &mut Vec<Statement>, count: u32, site: Site) {
         for _ in 0..count {
             let Some(word) = self.words.next() else {
                 return;
@@ -168,204 +130,212 @@ impl<W: Iterator<Item = u64>> Writer<W> {
             let mut dice = Dice(word);
             let choice = dice.pick(&self.menu);
             if site.context.in_run_loop && dice.one_in(4) {
-                out.push(Op::Wait);
+                out.push(Operation::Wait.of(Operand::Nil));
                 self.belief.pools = 0;
             }
             self.statement(out, choice, &mut dice, site);
         }
     }
 
-    fn statement(&mut self, out: &mut Vec<Op>, choice: Choice, dice: &mut Dice, site: Site) {
-        let outermost = !site.context.in_dealloc && !site.context.on_thread;
-        let op = match choice {
+    fn statement(&mut self, out: &mut Vec<Statement>, choice: Choice, dice: &mut Dice, site: Site) {
+        // Switching threads takes as long as a hundred calls.
+        let may_switch = !site.context.in_dealloc && !site.context.on_thread && site.runs <= 4;
+        let statement = match choice {
             Choice::Repeat | Choice::On | Choice::RunLoop if site.nesting >= NESTING => return,
-            // Switching threads takes as long as a hundred calls.
-            Choice::On | Choice::Exit if !outermost || site.runs > 4 => return,
+            Choice::On | Choice::Do(Operation::Exit) if !may_switch => return,
+            Choice::Do(operation) => return self.operation(out, operation, dice, site),
             Choice::Repeat => return self.bulk(out, dice, site),
-            Choice::Pop if self.belief.pools > 0 => {
-                self.belief.pools = if dice.one_in(4) {
-                    dice.below(self.belief.pools)
-                } else {
-                    self.belief.pools - 1
-                };
-                self.belief.has_result = false;
-                Op::Pop(self.pool(site))
-            }
-            Choice::Push | Choice::Pop => return self.push(out, site),
             Choice::New => self.new_object(dice, site),
-            Choice::Gain(how) => {
-                let from = self.operand(out, dice, site, if how == Gain::Claim { 2 } else { 12 });
-                self.assign(how, from, dice, site)
-            }
-            Choice::Use(verb) => return self.apply(out, verb, dice, site),
-            Choice::Weak { or_nil } => {
-                let from = self.operand(out, dice, site, 12);
-                Op::Weak { to: self.weak_target(dice, site, 0), from, or_nil }
-            }
-            Choice::Load => {
-                Op::Load { from: self.weak_source(out, dice, site), to: self.place(dice, site) }
-            }
-            Choice::UseWeak(verb) => {
-                if verb == WeakVerb::LoadAutorelease {
-                    self.ensure_pool(out, site);
-                }
-                let variable = self.weak_source(out, dice, site);
-                if verb == WeakVerb::Destroy && !self.arrays.is_weak(variable) {
-                    self.belief.weak &= !(1 << variable.name);
-                }
-                Op::UseWeak(verb, variable)
-            }
-            Choice::Transfer(how) => {
-                let from = self.weak_source(out, dice, site);
-                Op::Transfer { to: self.weak_target(dice, site, !self.belief.weak), how, from }
-            }
             Choice::On => self.on(dice, site),
-            Choice::Exit => {
-                let thread = dice.below(THREADS as u32);
-                self.thread_pools[thread as usize] = 0;
-                Op::Exit(Var::plain(thread as u16))
-            }
             Choice::RunLoop => {
                 let outside = self.belief;
                 self.belief = Belief { pools: 0, has_outer_pool: true, ..outside };
                 let site = Site { pool_base: site.pool_base + outside.pools % POOL_NAMES, ..site };
-                let op = self.block(Op::RunLoop(Vec::new()), dice.between(1, 8), site);
+                let statement =
+                    self.block(Statement::RunLoop(Vec::new()), dice.between(1, 8), site);
                 self.belief =
                     Belief { strong: self.belief.strong, weak: self.belief.weak, ..outside };
-                op
+                statement
             }
         };
-        out.push(op);
+        out.push(statement);
     }
 
-    /// Adds `count` statements to the block of `op`.
-    pub fn block(&mut self, mut op: Op, count: u32, site: Site) -> Op {
-        let site = site.inside(&op);
-        let body = op.body_mut().expect("it has a block");
+    /// Chooses an operation's operands by their sorts.
+    fn operation(
+        &mut self,
+        out: &mut Vec<Statement>,
+        operation: Operation,
+        dice: &mut Dice,
+        site: Site,
+    ) {
+        if operation.has(Effect::Pools) {
+            self.ensure_pool(out, site);
+        }
+        let form = operation.row().form;
+        let from = match form.sorts() {
+            [_, Some(Sort::Strong)] => self.object(out, operation, dice, site),
+            [_, Some(Sort::Weak)] => self.weak_source(out, dice, site).into(),
+            [_, Some(Sort::Pool)] if self.belief.pools > 0 => {
+                let open = self.belief.pools;
+                self.belief.pools = if dice.one_in(4) { dice.below(open) } else { open - 1 };
+                self.belief.has_result = false;
+                self.pool(site).into()
+            }
+            [_, Some(Sort::Pool)] | [Some(Sort::Pool), _] => return self.push(out, site),
+            [_, Some(Sort::Thread)] => {
+                let thread = dice.below(THREADS as u32);
+                self.thread_pools[thread as usize] = 0;
+                Var::plain(thread as u16).into()
+            }
+            [_, None | Some(Sort::Unretained)] => Operand::Nil,
+        };
+        self.finish(out, operation, from, dice, site);
+        if operation.has(Effect::Returns)
+            && !self.claims.is_empty()
+            && dice.one_in(self.mix.claim_odds)
+        {
+            if dice.one_in(4) {
+                out.push(Operation::Later.of(Operand::Nil));
+            }
+            self.finish(out, dice.pick(&self.claims), Operand::Result, dice, site);
+        }
+    }
+
+    /// Chooses where the result goes, and notes what the statement will have done.
+    fn finish(
+        &mut self,
+        out: &mut Vec<Statement>,
+        operation: Operation,
+        from: Operand,
+        dice: &mut Dice,
+        site: Site,
+    ) {
+        let to = match operation.row().form {
+            Form::Bare | Form::Takes(_) | Form::Defines(_) => Operand::Nil,
+            Form::MayAssign(..) if dice.one_in(2) => Operand::Nil,
+            // A copy or a move needs a variable that is not registered.
+            Form::Assigns(Sort::Weak, Sort::Weak) => {
+                self.weak_target(dice, site, !self.belief.weak).into()
+            }
+            Form::Assigns(Sort::Weak, _) => self.weak_target(dice, site, 0).into(),
+            Form::Assigns(..) | Form::MayAssign(..) => {
+                match from == Operand::Dying || site.context.in_dealloc && dice.one_in(6) {
+                    true => Operand::Local,
+                    false => self.strong_target(dice, site).into(),
+                }
+            }
+        };
+        match (to, from) {
+            (Operand::Var(emptied), Operand::Nil)
+                if operation.row().form.sorts()[0] == Some(Sort::Strong) =>
+            {
+                self.belief.strong &= !(1 << emptied.name);
+            }
+            (_, Operand::Var(emptied))
+                if operation.has(Effect::Consumes) && !self.arrays.is_strong(emptied) =>
+            {
+                self.belief.strong &= !(1 << emptied.name);
+            }
+            (_, Operand::Var(destroyed))
+                if operation == Operation::Destroy && !self.arrays.is_weak(destroyed) =>
+            {
+                self.belief.weak &= !(1 << destroyed.name);
+            }
+            _ => {}
+        }
+        let clears_result = operation.has(Effect::Claims) || operation.has(Effect::Consumes);
+        self.belief.has_result =
+            operation.has(Effect::Pools) || self.belief.has_result && !clears_result;
+        out.push(operation.assign(to, from));
+    }
+
+    /// Adds `count` statements to the block of `statement`.
+    pub fn block(&mut self, mut statement: Statement, count: u32, site: Site) -> Statement {
+        let site = site.inside(&statement);
+        let body = statement.body_mut().expect("it has a block");
         body.reserve(count as usize + 2);
         self.statements(body, count, site);
-        op
+        statement
     }
 
-    fn on(&mut self, dice: &mut Dice, site: Site) -> Op {
+    fn on(&mut self, dice: &mut Dice, site: Site) -> Statement {
         let thread = dice.below(THREADS as u32).min(self.mix.width - 1);
         let outside = self.belief;
         let pools = self.thread_pools[thread as usize];
         self.belief = Belief { pools, has_outer_pool: false, has_result: false, ..outside };
         let site = Site { pool_base: 1 + (2 + thread) * POOL_NAMES, ..site };
-        let op = self.block(
-            Op::On { thread: Var::plain(thread as u16), body: Vec::new() },
+        let statement = self.block(
+            Statement::On { thread: Var::plain(thread as u16), body: Vec::new() },
             dice.between(1, 8),
             site,
         );
         self.thread_pools[thread as usize] = self.belief.pools;
         self.belief = Belief { strong: self.belief.strong, weak: self.belief.weak, ..outside };
-        op
+        statement
     }
 
     fn pool(&self, site: Site) -> Var {
         Var::plain((site.pool_base + self.belief.pools % POOL_NAMES) as u16)
     }
 
-    fn push(&mut self, out: &mut Vec<Op>, site: Site) {
+    fn push(&mut self, out: &mut Vec<Statement>, site: Site) {
         if self.arrays.may_nest(site.runs) {
-            out.push(Op::Push(self.pool(site)));
+            out.push(Statement::push(self.pool(site)));
             self.belief.pools += 1;
         }
     }
 
-    pub fn ensure_pool(&mut self, out: &mut Vec<Op>, site: Site) {
+    pub fn ensure_pool(&mut self, out: &mut Vec<Statement>, site: Site) {
         if self.belief.pools == 0 && !self.belief.has_outer_pool && !self.mix.reckless {
             self.push(out, site);
         }
     }
 
-    pub fn new_object(&mut self, dice: &mut Dice, site: Site) -> Op {
+    pub fn new_object(&mut self, dice: &mut Dice, site: Site) -> Statement {
         let to = self.strong_target(dice, site);
         self.new_object_in(to, dice, site)
     }
 
-    pub fn new_object_in(&mut self, to: Var, dice: &mut Dice, site: Site) -> Op {
+    pub fn new_object_in(&mut self, to: Var, dice: &mut Dice, site: Site) -> Statement {
         let kind = dice.pick(&self.kinds);
-        let op = Op::New { to, kind, body: Vec::new() };
+        let statement = Statement::New { to, kind, body: Vec::new() };
         let may_have_body = self.has(Feature::Bodies) && kind.is_mortal() && site.nesting < NESTING;
         if !may_have_body || site.runs > super::bulk::LARGE || !dice.one_in(4) {
-            return op;
+            return statement;
         }
         let outside = self.belief;
         self.belief = Belief { pools: 0, has_outer_pool: true, has_result: false, ..outside };
         let site = Site { pool_base: 1 + (2 + THREADS as u32) * POOL_NAMES + site.nesting, ..site };
-        let op = self.block(op, dice.pick(&[1, 1, 2, 2, 3, 4, 6]), site);
+        let statement = self.block(statement, dice.pick(&[1, 1, 2, 2, 3, 4, 6]), site);
         self.belief = outside;
-        op
+        statement
     }
 
-    fn assign(&mut self, how: Gain, from: Operand, dice: &mut Dice, site: Site) -> Op {
-        self.belief.has_result &= how != Gain::Claim;
-        let to = if from == Operand::Dying { Place::Local } else { self.place(dice, site) };
-        if let (Operand::Nil, Place::Var(emptied)) = (from, to) {
-            self.belief.strong &= !(1 << emptied.name);
-        }
-        Op::Assign { to, how, from }
-    }
-
-    fn apply(&mut self, out: &mut Vec<Op>, verb: Verb, dice: &mut Dice, site: Site) {
-        let returns = matches!(verb, Verb::Return | Verb::RetainReturn);
-        let pools = returns || matches!(verb, Verb::Autorelease | Verb::RetainAutorelease);
-        if pools {
-            self.ensure_pool(out, site);
-        }
-        let operand =
-            match self.operand(out, dice, site, if verb == Verb::UnsafeClaim { 2 } else { 12 }) {
-                Operand::Result if verb.consumes() => self.strong_source(out, dice, site).into(),
-                Operand::Dying if verb != Verb::UnsafeClaim && !self.mix.reckless => {
-                    Operand::Place(Place::Local)
-                }
-                operand => operand,
-            };
-        if let Operand::Place(Place::Var(emptied)) = operand
-            && verb.consumes()
-            && !self.arrays.is_strong(emptied)
-        {
-            self.belief.strong &= !(1 << emptied.name);
-        }
-        self.belief.has_result = pools;
-        out.push(Op::Use(verb, operand));
-        if returns && dice.one_in(self.mix.eager_claims) {
-            if self.has(Feature::UnsafeClaim) && dice.one_in(4) {
-                out.push(Op::Use(Verb::UnsafeClaim, Operand::Result));
-            } else if self.has(Feature::Claim) {
-                out.push(self.assign(Gain::Claim, Operand::Result, dice, site));
-            }
-        }
-    }
-
-    /// Takes `result`, if there is one, one time in `result_odds`.
-    fn operand(
+    /// An object for `operation` to act on.
+    fn object(
         &mut self,
-        out: &mut Vec<Op>,
+        out: &mut Vec<Statement>,
+        operation: Operation,
         dice: &mut Dice,
         site: Site,
-        result_odds: u32,
     ) -> Operand {
+        let result_odds = if operation.has(Effect::Claims) { 2 } else { 12 };
+        let may_borrow = self.belief.has_result && !operation.has(Effect::Consumes);
+        let unbalances = operation.has(Effect::Consumes) || operation.has(Effect::Pools);
         match dice.below(12) {
             11 => Operand::Nil,
-            0..4 if site.context.in_dealloc && self.has(Feature::DyingSelf) => Operand::Dying,
-            4 if site.context.in_dealloc => Operand::Place(Place::Local),
-            _ if self.belief.has_result && dice.one_in(result_odds) => Operand::Result,
+            0..4 if site.context.in_dealloc && self.has(Feature::DyingSelf) => {
+                if unbalances && !self.mix.reckless { Operand::Local } else { Operand::Dying }
+            }
+            4 if site.context.in_dealloc => Operand::Local,
+            _ if may_borrow && dice.one_in(result_odds) => Operand::Result,
             _ => self.strong_source(out, dice, site).into(),
         }
     }
 
-    fn place(&mut self, dice: &mut Dice, site: Site) -> Place {
-        match site.context.in_dealloc && dice.one_in(6) {
-            true => Place::Local,
-            false => Place::Var(self.strong_target(dice, site)),
-        }
-    }
-
     /// A strong variable that probably holds an object, which is made first if none does.
-    pub fn strong_source(&mut self, out: &mut Vec<Op>, dice: &mut Dice, site: Site) -> Var {
+    pub fn strong_source(&mut self, out: &mut Vec<Statement>, dice: &mut Dice, site: Site) -> Var {
         if self.belief.strong == 0 {
             let to = self.strong_target(dice, site);
             out.push(self.new_object_in(to, dice, site));
@@ -383,11 +353,11 @@ impl<W: Iterator<Item = u64>> Writer<W> {
     }
 
     /// A weak variable that is probably registered, which is initialised first if none is.
-    pub fn weak_source(&mut self, out: &mut Vec<Op>, dice: &mut Dice, site: Site) -> Var {
+    pub fn weak_source(&mut self, out: &mut Vec<Statement>, dice: &mut Dice, site: Site) -> Var {
         if self.belief.weak == 0 {
-            let from = self.strong_source(out, dice, site).into();
+            let from = self.strong_source(out, dice, site);
             let to = self.weak_target(dice, site, 0);
-            out.push(Op::Weak { to, from, or_nil: false });
+            out.push(Operation::StoreWeak.assign(to, from));
             return to;
         }
         // Now and then an unregistered one, whose poison is then checked.
@@ -425,8 +395,8 @@ impl<W: Iterator<Item = u64>> Writer<W> {
 }
 
 impl Site {
-    /// The site of the statements in `op`'s block.
-    pub fn inside(self, op: &Op) -> Self {
-        Self { context: self.context.inside(op), nesting: self.nesting + 1, ..self }
+    /// The site of the statements in `statement`'s block.
+    pub fn inside(self, statement: &Statement) -> Self {
+        Self { context: self.context.inside(statement), nesting: self.nesting + 1, ..self }
     }
 }

@@ -1,7 +1,7 @@
 //! arcspec's own runtime as a port.
 
-use super::{Activity, Id, Kind, Life, Port, Token};
-use crate::feature::{Feature, Features};
+use super::{Activity, Claim, Id, Kind, Life, Port, Return, Token};
+use crate::lang::{Feature, Features};
 use arcspec_runtime::raw;
 
 /// The page-based runtime, through the very functions that `libarcrt` exports.
@@ -33,7 +33,9 @@ impl Port for Builtin {
             }
             Kind::Tagged => raw::tagged(life.serial()),
             Kind::Immortal => raw::new_immortal(Some(Life::on_dealloc), context),
-            _ => raw::new_object(Some(Life::on_dealloc), context),
+            Kind::Plain | Kind::OwnCount | Kind::Block => {
+                raw::new_object(Some(Life::on_dealloc), context)
+            }
         }
     }
 
@@ -44,19 +46,36 @@ impl Port for Builtin {
 
     #[inline]
     unsafe fn pop(&self, pool: Token) {
-        // SAFETY: the trait's contract.
+        // SAFETY: by the trait's contract, the pool is open on this thread.
         unsafe { raw::pop_or_abort(pool) }
     }
 
     unsafe fn run_loop(&self, activity: Activity) {
         let popped = match activity {
             Activity::Entry => return raw::run_loop_entry(),
-            // SAFETY: the trait's contract.
+            // SAFETY: by the trait's contract, a run loop is running on this thread.
             Activity::BeforeWaiting => unsafe { raw::run_loop_before_waiting() },
-            // SAFETY: the trait's contract.
+            // SAFETY: by the trait's contract, a run loop is running on this thread.
             Activity::Exit => unsafe { raw::run_loop_exit() },
         };
         popped.unwrap_or_else(|cause| raw::abort_on(cause));
+    }
+
+    #[inline]
+    unsafe fn return_and_claim(&self, object: Id, by: Return, claim: Claim) -> Id {
+        // No other return names a site, and each of these is claimed at once, so one site serves.
+        const SITE: raw::CallSite = raw::CallSite::new(1);
+        // SAFETY: `raw` has the same preconditions as the trait, and a return keeps its object valid.
+        unsafe {
+            let returned = match by {
+                Return::Autorelease => raw::autorelease_return_to(object, SITE),
+                Return::RetainAutorelease => raw::retain_autorelease_return_to(object, SITE),
+            };
+            match claim == Claim::Unsafe {
+                true => raw::unsafe_claim_at(returned, SITE),
+                false => raw::claim_at(returned, SITE),
+            }
+        }
     }
 
     fn memory_outside_malloc(&self) -> usize {

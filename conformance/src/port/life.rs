@@ -27,6 +27,11 @@ impl Life {
         Self(self.0 + number)
     }
 
+    /// The number of its object within its run.
+    pub(crate) fn number(self) -> u32 {
+        (self.0 % (1 << 24)) as u32
+    }
+
     /// The inverse of [`Life::nth`].
     pub(crate) fn after(self, first: Self) -> usize {
         self.0.wrapping_sub(first.0)
@@ -94,7 +99,7 @@ thread_local! {
 
 fn notify(event: impl FnOnce(&dyn Listener)) {
     if let Some(listener) = LISTENER.get() {
-        // SAFETY: the contract of `listen`.
+        // SAFETY: by the contract of `listen`, a listener is alive for as long as it is set.
         event(unsafe { listener.as_ref() });
     }
 }

@@ -1,16 +1,19 @@
 //! The [`Port`] trait, through which the suite drives a runtime.
 
 mod builtin;
+mod description;
+pub(crate) mod library;
 mod life;
 mod model;
 
+pub use crate::lang::Kind;
 pub use builtin::Builtin;
+pub(crate) use description::{Description, usable_features};
 pub use life::{Life, pause};
 pub(crate) use life::{Listener, listen};
-pub use model::ModelPort;
+pub(crate) use model::ModelPort;
 
-use crate::feature::{Feature, Features};
-use serde::{Deserialize, Serialize};
+use crate::lang::Features;
 use std::ffi::c_void;
 
 /// An object pointer, or null.
@@ -18,56 +21,6 @@ pub type Id = *mut c_void;
 
 /// What a push returns. It is opaque: it may be null, or equal to another open pool's.
 pub type Token = *mut c_void;
-
-/// A kind of object. Runtimes treat each kind on a path of its own.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-)]
-#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
-pub enum Kind {
-    /// The runtime keeps its count.
-    #[default]
-    Plain,
-    /// Like a plain one, and calls [`Life::will_release`] before each release.
-    Traced,
-    /// Keeps its own count, which the runtime reaches by messages.
-    OwnCount,
-    /// A block on the heap.
-    Block,
-    /// A tagged pointer. It is never deallocated.
-    Tagged,
-    /// An object that ignores retain and release. The suite asks for few and reuses them.
-    Immortal,
-}
-
-impl Kind {
-    /// What a port needs in order to make one.
-    pub fn needs(self) -> Features {
-        match self {
-            Self::Plain => Features::empty(),
-            Self::Traced => Feature::Traced.into(),
-            Self::OwnCount => Feature::OwnCount.into(),
-            Self::Block => Feature::Block.into(),
-            Self::Tagged => Feature::Tagged.into(),
-            Self::Immortal => Feature::Immortal.into(),
-        }
-    }
-
-    /// Whether its last release deallocates it.
-    pub fn is_mortal(self) -> bool {
-        !matches!(self, Self::Tagged | Self::Immortal)
-    }
-}
 
 /// A moment in a run loop's cycle at which its pool observers act.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,6 +31,25 @@ pub enum Activity {
     BeforeWaiting = 32,
     /// The loop ends, and pops its pool.
     Exit = 128,
+}
+
+/// The call with which a function returns an object at +0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Return {
+    /// `objc_autoreleaseReturnValue`.
+    Autorelease,
+    /// `objc_retainAutoreleaseReturnValue`.
+    RetainAutorelease,
+}
+
+/// The call with which its caller takes that object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Claim {
+    /// `objc_retainAutoreleasedReturnValue`.
+    Retain,
+    /// `objc_unsafeClaimAutoreleasedReturnValue`.
+    Unsafe,
 }
 
 /// A runtime under test.
@@ -134,9 +106,9 @@ pub trait Port {
         unsafe { self.release(variable.replace(self.retain(object))) }
     }
 
-    /// `objc_autoreleaseReturnValue`. By default it never hands off.
+    /// `objc_autoreleaseReturnValue`, to a caller that does not claim the object.
     unsafe fn autorelease_return(&self, object: Id) -> Id {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller meets the trait's contract, which is the same for this call.
         unsafe { self.autorelease(object) }
     }
 
@@ -146,15 +118,31 @@ pub trait Port {
         unsafe { self.autorelease_return(self.retain(object)) }
     }
 
-    /// `objc_retainAutoreleasedReturnValue`. By default it accepts no hand-off.
+    /// `objc_retainAutoreleasedReturnValue`, in a function that was called after any earlier return.
     unsafe fn claim(&self, object: Id) -> Id {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller meets the trait's contract, which is the same for this call.
         unsafe { self.retain(object) }
     }
 
-    /// `objc_unsafeClaimAutoreleasedReturnValue`.
-    unsafe fn unsafe_claim(&self, _object: Id) -> Id {
-        unwritten("unsafe_claim")
+    /// `objc_unsafeClaimAutoreleasedReturnValue`, in such a function.
+    unsafe fn unsafe_claim(&self, object: Id) -> Id {
+        object
+    }
+
+    /// A return, and the claim that directly follows it at its call site. Only here may a port
+    /// hand the reference off. By default it does not.
+    unsafe fn return_and_claim(&self, object: Id, by: Return, claim: Claim) -> Id {
+        // SAFETY: the trait's contract, and the return leaves the object valid until the pop.
+        unsafe {
+            let returned = match by {
+                Return::Autorelease => self.autorelease_return(object),
+                Return::RetainAutorelease => self.retain_autorelease_return(object),
+            };
+            match claim {
+                Claim::Retain => self.claim(returned),
+                Claim::Unsafe => self.unsafe_claim(returned),
+            }
+        }
     }
 
     /// `objc_initWeak`.
@@ -173,13 +161,13 @@ pub trait Port {
 
     /// `objc_initWeakOrNil`.
     unsafe fn init_weak_or_nil(&self, variable: *mut Id, object: Id) -> Id {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller meets the trait's contract, which is the same for this call.
         unsafe { self.init_weak(variable, object) }
     }
 
     /// `objc_storeWeakOrNil`.
     unsafe fn store_weak_or_nil(&self, variable: *mut Id, object: Id) -> Id {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller meets the trait's contract, which is the same for this call.
         unsafe { self.store_weak(variable, object) }
     }
 
@@ -202,19 +190,19 @@ pub trait Port {
 
     /// `objc_moveWeak`. By default it keeps its source.
     unsafe fn move_weak(&self, destination: *mut Id, source: *mut Id) {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller meets the trait's contract, which is the same for this call.
         unsafe { self.copy_weak(destination, source) }
     }
 
     /// `objc_destroyWeak`.
     unsafe fn destroy_weak(&self, variable: *mut Id) {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller meets the trait's contract, which is the same for this call.
         unsafe { self.store_weak(variable, std::ptr::null_mut()) };
     }
 
     /// The bits of a weak variable. No violation is ever judged by them.
     unsafe fn peek_weak(&self, variable: *mut Id) -> Id {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller meets the trait's contract, which is the same for this call.
         unsafe { variable.read() }
     }
 

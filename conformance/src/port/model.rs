@@ -1,12 +1,12 @@
 //! The reference model as a port.
 
-use super::{Activity, Id, Kind, Life, Listener, Port, Token};
-use crate::execute::Threads;
-use crate::feature::{Feature, Features};
+use super::{Activity, Claim, Id, Kind, Life, Port, Return, Token};
+use crate::lang::{Feature, Features};
 use arcspec_model::{self as model, Client, Model, Pool};
 use std::cell::{Cell, RefCell};
 
-/// The model behind the [`Port`] trait. Its threads are simulated, and its pointers are numbers.
+/// The model behind the [`Port`] trait, which is the only way that calls reach it.
+/// Its threads are simulated, and its pointers are numbers.
 ///
 /// It takes every kind of object, and treats all mortal kinds alike.
 pub struct ModelPort {
@@ -16,7 +16,7 @@ pub struct ModelPort {
 
 /// Each counted object's life and kind, by its number.
 #[derive(Default)]
-struct Lives(RefCell<Vec<(Life, Kind)>>);
+pub struct Lives(RefCell<Vec<(Life, Kind)>>);
 
 impl Lives {
     fn of(&self, id: model::Id) -> (Life, Kind) {
@@ -65,27 +65,24 @@ impl Default for ModelPort {
 
 impl ModelPort {
     /// Frees what a finished program left behind.
-    pub(crate) fn forget_objects(&self) {
+    pub fn forget_objects(&self) {
         self.model.forget_objects();
         self.model.client().0.borrow_mut().clear();
     }
 
-    fn as_thread(&self, thread: usize, job: &dyn Fn()) {
+    /// The model, for reading its state.
+    pub fn model(&self) -> &Model<Lives> {
+        &self.model
+    }
+
+    /// Runs `job` as a simulated thread.
+    pub fn as_thread<T>(&self, thread: usize, job: impl FnOnce() -> T) -> T {
         let previous = self.thread.replace(thread);
         self.model.switch_to(thread);
-        job();
+        let result = job();
         self.thread.set(previous);
         self.model.switch_to(previous);
-    }
-}
-
-impl Threads for ModelPort {
-    fn run(&self, thread: usize, _: &dyn Listener, job: &dyn Fn()) {
-        self.as_thread(thread, job);
-    }
-
-    fn exit(&self, thread: usize) {
-        self.as_thread(thread, &|| self.model.exit_thread());
+        result
     }
 }
 
@@ -96,9 +93,9 @@ impl Port for ModelPort {
 
     fn new_object(&self, kind: Kind, life: Life) -> Id {
         encode(match kind {
-            Kind::Tagged => model::Id::Tagged(life.serial() as u32),
+            Kind::Tagged => model::Id::Tagged(life.number()),
             Kind::Immortal => model::Id::Immortal,
-            _ => {
+            Kind::Plain | Kind::Traced | Kind::OwnCount | Kind::Block => {
                 self.model.client().0.borrow_mut().push((life, kind));
                 self.model.new_object()
             }
@@ -126,7 +123,7 @@ impl Port for ModelPort {
     }
 
     unsafe fn store_strong(&self, variable: *mut Id, object: Id) {
-        // SAFETY: the trait's contract.
+        // SAFETY: by the trait's contract, `variable` points at a strong variable.
         let exchange = |new| decode(unsafe { variable.replace(encode(new)) });
         self.model.store_strong(decode(object), exchange);
     }
@@ -141,6 +138,17 @@ impl Port for ModelPort {
 
     unsafe fn unsafe_claim(&self, object: Id) -> Id {
         encode(self.model.unsafe_claim(decode(object)))
+    }
+
+    unsafe fn return_and_claim(&self, object: Id, by: Return, claim: Claim) -> Id {
+        let returned = match by {
+            Return::Autorelease => decode(object),
+            Return::RetainAutorelease => self.model.retain(decode(object)),
+        };
+        encode(match claim == Claim::Unsafe {
+            true => self.model.return_and_unsafe_claim(returned),
+            false => self.model.return_and_claim(returned),
+        })
     }
 
     unsafe fn store_weak(&self, variable: *mut Id, object: Id) -> Id {

@@ -10,7 +10,7 @@ pub fn junit(reports: &[Report], error: Option<&str>) -> String {
     xml.add_test_suites(reports.iter().map(suite));
     if let Some(error) = error {
         let mut suite = TestSuite::new("arcspec");
-        suite.add_test_case(could_not_check("arcspec", error));
+        suite.add_test_case(could_not_check(error));
         xml.add_test_suite(suite);
     }
     xml.to_string().expect("writing to a string cannot fail")
@@ -22,7 +22,7 @@ fn suite(report: &Report) -> TestSuite {
         .set_time(Duration::from_secs_f64(report.seconds))
         .add_properties(
             [
-                ("family", printable(&report.family)),
+                ("family", report.family.to_string()),
                 ("seed", report.seed.to_string()),
                 ("strict", report.strict.to_string()),
                 ("programs", report.programs.to_string()),
@@ -31,8 +31,12 @@ fn suite(report: &Report) -> TestSuite {
             .map(|(name, value)| quick_junit::Property::new(name, value)),
         )
         .add_test_cases(report.rules.iter().map(|result| case(report, result)));
-    if !report.checked_anything() {
-        suite.add_test_case(could_not_check(&report.target, "every selected rule was skipped"));
+    if report.lacks_required {
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+        status.set_message(format!("not checked: {}", report.not_checked.join(", ")));
+        let mut case = TestCase::new("entry-points", status);
+        case.set_classname(printable(&report.target));
+        suite.add_test_case(case);
     }
     suite
 }
@@ -66,12 +70,12 @@ fn case(report: &Report, result: &RuleResult) -> TestCase {
     case
 }
 
-fn could_not_check(class: &str, why: &str) -> TestCase {
+fn could_not_check(why: &str) -> TestCase {
     let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
     status
         .set_message(printable(why.lines().next().unwrap_or_default()))
         .set_description(printable(why));
     let mut case = TestCase::new("check", status);
-    case.set_classname(printable(class));
+    case.set_classname("arcspec");
     case
 }

@@ -1,29 +1,32 @@
 //! The results of a check, and their forms for people and for tools.
 
+pub mod explain;
+#[cfg(feature = "cli")]
 mod html;
+#[cfg(feature = "cli")]
 mod junit;
-mod known;
+mod policy;
+#[cfg(all(test, feature = "cli"))]
+mod tests;
 mod text;
 
-pub use html::html;
-pub use junit::junit;
-pub use known::KnownFailures;
+pub use policy::Policy;
+#[cfg(feature = "cli")]
+pub use {html::html, junit::junit};
 
-use crate::campaign::Campaign;
-use crate::failure::Failure;
-use crate::feature::Feature;
-use crate::progress::Tally;
-use crate::rule::{Basis, Rule, Rules};
-use crate::script::Script;
-use crate::worker::Description;
-use serde::Serialize;
-use std::time::Duration;
+use crate::lang::{Feature, Script};
+use crate::port::Description;
+use crate::port::library::Family;
+use crate::trace::{Basis, Failure, Rule, Rules, Tally};
+use serde::{Serialize, Serializer};
+use std::time::Instant;
+use thousands::Separable;
 
 /// One fault or difference, with the shortest script that was found to show it.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Finding {
     /// What happened.
-    #[serde(flatten)]
+    #[serde(flatten, serialize_with = "without_check")]
     pub failure: Failure,
     /// The script.
     pub script: Script,
@@ -32,8 +35,27 @@ pub struct Finding {
     /// The number of the mode in which it was found.
     #[serde(skip)]
     pub mode: usize,
+    /// Whether the script made the calls that only reference behaviour makes valid.
+    #[serde(skip)]
+    pub strict: bool,
     /// False if the script failed once, but not again in a fresh process, and so is not shrunk.
     pub reproducible: bool,
+}
+
+/// A check is in the terms of one run, which are no part of the stored format.
+fn without_check<S: Serializer>(failure: &Failure, serializer: S) -> Result<S::Ok, S::Error> {
+    let Failure { rule, symptom, expected, observed, position, check: _ } = failure;
+    serde_json::json!({
+        "rule": rule, "symptom": symptom, "expected": expected, "observed": observed, "position": position,
+    })
+    .serialize(serializer)
+}
+
+fn as_text<S: Serializer>(
+    value: &impl std::fmt::Display,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(value)
 }
 
 /// How a rule fared.
@@ -93,7 +115,8 @@ pub struct Report {
     /// The library's path, or another name for the port.
     pub target: String,
     /// What kind of port it is.
-    pub family: String,
+    #[serde(serialize_with = "as_text")]
+    pub family: Family,
     /// The check's seed.
     pub seed: u64,
     /// Whether differences fail.
@@ -110,51 +133,80 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// The rules that were violated but not selected.
     pub unselected: Vec<Rule>,
+    /// The entry points of Clang's document, or whole families of them, that were not checked.
+    pub not_checked: Vec<String>,
+    /// Whether that fails the check.
+    pub lacks_required: bool,
+    /// Why the search ended before its budget did.
+    pub unfinished: Option<String>,
+}
+
+/// What a report is about.
+pub struct Subject<'a> {
+    pub target: &'a str,
+    pub port: &'a Description,
+    pub seed: u64,
+    pub policy: Policy,
+    pub started: Instant,
 }
 
 impl Report {
-    pub(crate) fn new(
-        campaign: &Campaign,
-        target: &str,
-        port: &Description,
-        wrapped: bool,
-        tally: Tally,
-        mut findings: Vec<Finding>,
-        elapsed: Duration,
+    pub fn new(
+        subject: &Subject,
+        tally: &Tally,
+        findings: &[Finding],
+        unfinished: Option<String>,
     ) -> Self {
-        let broken: Rules = findings.iter().map(|finding| finding.failure.rule).collect();
-        findings.retain(|finding| campaign.rules.contains(finding.failure.rule));
+        let Subject { port, policy, .. } = subject;
+        let (mut findings, unselected): (Vec<_>, Vec<_>) =
+            findings.iter().cloned().partition(|finding| policy.covers(finding));
+        findings.sort_by_key(|finding| finding.failure.rule);
+        let rules_of = |all: &[Finding]| Rules::from_iter(all.iter().map(|it| it.failure.rule));
+        let broken = rules_of(&findings);
         let result = |rule: Rule| {
             let exercised = match rule {
-                Rule::SafetyMemory if !wrapped => 0,
+                Rule::SafetyMemory if !port.has_memory_checker => 0,
                 Rule::SafetyCrash | Rule::SafetyHang | Rule::SafetyMemory => tally.programs,
                 _ => tally.exercised(rule),
             };
             let verdict = match broken.contains(rule) {
-                true if rule.is_binding() || campaign.strict => Verdict::Failed,
-                true => Verdict::Differs,
-                false if exercised >= enough(rule) => Verdict::Passed,
-                false => Verdict::Skipped(why_skipped(rule, campaign, port)),
+                true => policy.verdict_if_broken(rule),
+                false if exercised < enough(rule) => {
+                    Verdict::Skipped(why_skipped(rule, policy, port))
+                }
+                false if unfinished.is_some() && policy.known.contains(rule) => {
+                    Verdict::Skipped("the check ended before it found this known failure".into())
+                }
+                false => policy.verdict_if_held(rule),
             };
             RuleResult { rule, basis: rule.basis(), verdict, exercised }
         };
         Self {
-            target: target.into(),
-            family: port.family.clone(),
-            seed: campaign.seed,
-            strict: campaign.strict,
+            target: subject.target.into(),
+            family: port.family,
+            seed: subject.seed,
+            strict: policy.strict,
             programs: tally.programs,
             calls: tally.calls,
-            seconds: elapsed.as_secs_f64(),
-            rules: campaign.rules.iter().map(result).collect(),
+            seconds: subject.started.elapsed().as_secs_f64(),
+            rules: (policy.rules | broken).iter().map(result).collect(),
+            unselected: rules_of(&unselected).iter().filter(|rule| rule.is_binding()).collect(),
             findings,
-            unselected: (broken - campaign.rules).iter().filter(|rule| rule.is_binding()).collect(),
+            not_checked: port.not_checked(policy.without),
+            lacks_required: policy.requires_more_of(port),
+            unfinished,
         }
     }
 
-    /// Whether no rule fails the check.
+    /// Whether nothing fails the check.
     pub fn conforms(&self) -> bool {
-        !self.rules.iter().any(|result| result.verdict.fails())
+        !self.lacks_required && !self.rules.iter().any(|result| result.verdict.fails())
+    }
+
+    /// Why it gives no verdict, if it gives none.
+    pub fn trouble(&self) -> Option<String> {
+        let skipped = || format!("every selected rule was skipped on {}", self.target);
+        self.unfinished.clone().or_else(|| (!self.checked_anything()).then(skipped))
     }
 
     /// Whether any rule was exercised.
@@ -162,20 +214,23 @@ impl Report {
         self.rules.iter().any(|result| !matches!(result.verdict, Verdict::Skipped(_)))
     }
 
-    /// Excuses the known failures, and objects to those that no longer fail.
-    pub fn expect(&mut self, known: &KnownFailures) {
-        for result in self.rules.iter_mut().filter(|result| known.rules.contains(result.rule)) {
-            match result.verdict {
-                Verdict::Failed => result.verdict = Verdict::Known,
-                Verdict::Passed => result.verdict = Verdict::UnexpectedPass,
-                _ => {}
-            }
-        }
+    /// The verdict of a finding's rule.
+    pub fn verdict_of(&self, finding: &Finding) -> Option<&Verdict> {
+        let result = self.rules.iter().find(|result| result.rule == finding.failure.rule)?;
+        self.findings.contains(finding).then_some(&result.verdict)
     }
 
     /// The findings of one rule.
     pub fn findings_of(&self, rule: Rule) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(move |finding| finding.failure.rule == rule)
+    }
+
+    /// The C file of the finding with this name.
+    #[cfg(feature = "cli")]
+    pub fn reproducer(&self, name: &str, finding: &Finding) -> String {
+        let Finding { ref failure, ref script, mode, strict, .. } = *finding;
+        let (library, family) = (self.target.as_str(), self.family);
+        crate::emit::Reproducer { name, script, failure, strict, library, family, mode }.to_c()
     }
 
     /// Each finding with its name, which is `<rule>-<n>`.
@@ -186,6 +241,11 @@ impl Report {
                 .map(move |(finding, number)| (format!("{rule}-{number}"), finding))
         })
     }
+}
+
+/// A number with commas between its thousands.
+pub fn grouped(number: impl Separable) -> String {
+    number.separate_with_commas()
 }
 
 /// `text`, with escapes such as `\u{1b}` for the characters that XML and HTML cannot hold.
@@ -211,19 +271,19 @@ fn enough(rule: Rule) -> u64 {
     }
 }
 
-fn why_skipped(rule: Rule, campaign: &Campaign, port: &Description) -> String {
-    let left_out = (rule.needs() & campaign.without).iter().next();
+fn why_skipped(rule: Rule, policy: &Policy, port: &Description) -> String {
+    let left_out = (rule.needs() & policy.without).iter().next();
     let has_immortals = !port.features.is_disjoint(Feature::Tagged | Feature::Immortal);
     match (rule, port.lacks(rule.needs()), left_out) {
-        (_, Some(reason), _) => reason.into(),
+        (_, Some(reason), _) => reason,
         (_, _, Some(feature)) => format!("{feature} was left out"),
         (Rule::CountImmortal, ..) if !has_immortals => {
             "the port has no tagged pointers or immortal objects".into()
         }
-        (Rule::PoolMissing | Rule::CountUnbalancedSelf, ..) if !campaign.strict => {
+        (Rule::PoolMissing | Rule::CountUnbalancedSelf, ..) if !policy.strict => {
             "only a strict check runs it".into()
         }
-        (Rule::SafetyMemory, ..) => "no wrapper was given".into(),
+        (Rule::SafetyMemory, ..) => "neither valgrind nor AddressSanitizer watches the port".into(),
         (Rule::WeakRace | Rule::CountRace, ..) => {
             "too few rounds had two threads running at once".into()
         }

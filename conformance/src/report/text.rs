@@ -1,7 +1,6 @@
 //! A report as text for a terminal.
 
-use super::{Finding, Report, RuleResult, Verdict};
-use indicatif::HumanCount;
+use super::{Finding, Report, RuleResult, Verdict, grouped};
 use std::fmt::{self, Display, Formatter};
 
 /// The most lines of a script that are shown. Only one that could not be shrunk has more.
@@ -34,7 +33,7 @@ impl Display for RuleResult {
         write!(f, "{:<26}{:<11}{:<16}", self.rule, self.basis, self.verdict.label())?;
         match &self.verdict {
             Verdict::Skipped(reason) => f.write_str(reason),
-            _ => write!(f, "{:>12} times", HumanCount(self.exercised).to_string()),
+            _ => write!(f, "{:>12} times", grouped(self.exercised)),
         }
     }
 }
@@ -59,7 +58,7 @@ impl Display for Report {
         for rule in &self.unselected {
             write!(f, "\nnote: {rule} is also violated, but is not selected")?;
         }
-        let (programs, calls) = (HumanCount(self.programs), HumanCount(self.calls));
+        let (programs, calls) = (grouped(self.programs), grouped(self.calls));
         writeln!(f, "\nchecked {programs} programs and {calls} calls in {:.1} s", self.seconds)?;
         let mut verdicts: Vec<_> =
             self.rules.iter().map(|result| result.verdict.label().to_lowercase()).collect();
@@ -74,14 +73,19 @@ impl Display for Report {
             .filter(|result| result.verdict.fails())
             .map(|result| result.rule.id())
             .collect();
-        match failing.as_slice() {
-            [] if !self.checked_anything() => {
-                write!(f, "nothing was checked: {}", counts.join(", "))
+        if !self.not_checked.is_empty() {
+            writeln!(f, "not checked: {}", self.not_checked.join(", "))?;
+        }
+        let rest = if self.not_checked.is_empty() { "" } else { "the rest " };
+        let counts = counts.join(", ");
+        match (failing.as_slice(), &self.unfinished) {
+            ([], Some(cause)) => write!(f, "no verdict, since {cause}: {counts}"),
+            ([], None) if !self.checked_anything() => write!(f, "nothing was checked: {counts}"),
+            ([], None) if self.lacks_required => {
+                write!(f, "does not conform, since every entry point is required: {counts}")
             }
-            [] => write!(f, "conforms: {}", counts.join(", ")),
-            ids => {
-                write!(f, "does not conform: {}\nfailing: {}", counts.join(", "), ids.join(", "))
-            }
+            ([], None) => write!(f, "{rest}conforms: {counts}"),
+            (ids, _) => write!(f, "does not conform: {counts}\nfailing: {}", ids.join(", ")),
         }
     }
 }

@@ -35,15 +35,86 @@ pub fn compile(name: &str, sources: &[PathBuf]) -> PathBuf {
 /// The C test port, which the variable `ARC_TEST_VARIANT` varies.
 pub fn test_port() -> PathBuf {
     static PORT: LazyLock<PathBuf> = LazyLock::new(|| {
-        let files = std::fs::read_dir(format!("{PACKAGE}/tests/ports"))
-            .unwrap()
-            .map(|file| file.unwrap().path());
-        compile(
-            "test-port",
-            &files.filter(|path| path.extension() == Some("c".as_ref())).collect::<Vec<_>>(),
-        )
+        compile("test-port", &files_in(&Path::new(PACKAGE).join("tests/ports"), "c"))
     });
     PORT.clone()
+}
+
+/// `ports/example.c` with each of `edits` made in it, as a shared library. `flags` go to the compiler.
+pub fn example_port(name: &str, edits: &[(&str, &str)], flags: &[&str]) -> PathBuf {
+    let mut text = include_str!("../../ports/example.c").to_owned();
+    for (old, new) in edits {
+        assert!(text.contains(old), "{old}");
+        text = text.replace(old, new);
+    }
+    let source = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}.c"));
+    std::fs::write(&source, text).unwrap();
+    compile(name, &Vec::from_iter([source].into_iter().chain(flags.iter().map(PathBuf::from))))
+}
+
+/// A short check of the test port, with these variants.
+pub fn check(variants: &str) -> Command {
+    let mut command = arcspec();
+    command.env("ARC_TEST_VARIANT", variants).arg("check").arg(test_port());
+    command.args(["--seed", "1", "--cases", "1500"]);
+    command
+}
+
+/// Runs a check, and gives its first report too.
+pub fn report(command: &mut Command) -> (Ran, serde_json::Value) {
+    let json = tempfile::NamedTempFile::new().unwrap();
+    let ran = run(command.arg("--json").arg(json.path()));
+    let mut json: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(json).unwrap()).unwrap();
+    (ran, json["reports"][0].take())
+}
+
+/// The ids of the rules that have this verdict.
+pub fn rules<'a>(report: &'a serde_json::Value, verdict: &str) -> Vec<&'a str> {
+    let results = report["rules"].as_array().unwrap().iter().filter(|it| it["verdict"] == verdict);
+    results.map(|result| result["rule"].as_str().unwrap()).collect()
+}
+
+pub fn file(folder: &tempfile::TempDir, name: &str, text: &str) -> PathBuf {
+    let path = folder.path().join(name);
+    std::fs::write(&path, text).unwrap();
+    path
+}
+
+/// The files in a folder that have this extension, in order.
+pub fn files_in(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let mut files =
+        Vec::from_iter(std::fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()));
+    files.retain(|path| path.extension() == Some(extension.as_ref()));
+    files.sort();
+    files
+}
+
+/// Builds a C program with a library, allowing no warning, and gives the executable.
+pub fn link(source: &Path, library: &Path) -> PathBuf {
+    let executable = source.with_extension(library.file_stem().unwrap());
+    let mut cc = cc();
+    cc.args(["-std=c11", "-trigraphs", "-Wall", "-Wextra", "-Werror"]).arg(source).arg(library);
+    cc.args(["-ldl", "-pthread", "-Xlinker", "-rpath", "-Xlinker"]).arg(library.parent().unwrap());
+    run(cc.arg("-o").arg(&executable)).succeeds();
+    executable
+}
+
+/// Between them these have every legal variant, and no two in one contradict each other.
+pub const LEGAL_PORTS: [&str; 8] = [
+    "oldest_first,no_pages,equal_tokens,null_tokens,hand_off_never,exit_leaks_pools,copy_by_load",
+    "random_order,odd_pages,hand_off_sometimes,move_keeps_source,quarantine,no_pool_aborts",
+    "merge_recent,tiny_pages,hand_off_by_inspection,hand_off_at_plus_zero,opaque_weak,over_release_aborts,autoreleased_self_aborts",
+    "hand_off_by_address,hand_off_not_to_unsafe_claim,zero_before_dealloc,destroy_leaves_garbage,sleeping_lock",
+    "batch_whole_pool,hand_off_by_inspection",
+    "batch_whole_pool,batch_reversed,batch_zeroes_last,merge_recent,hand_off_by_address",
+    "batch_small,oldest_first,batch_zeroes_at_release,hand_off_by_inspection,hand_off_sometimes",
+    "batch_shuffled,random_order,equal_tokens,opaque_weak,move_keeps_source",
+];
+
+/// The test port's faults that need a race, or those that do not.
+pub fn faults(racing: bool) -> Vec<&'static str> {
+    variants("FAULT").into_iter().filter(|name| name.starts_with("race_") == racing).collect()
 }
 
 /// The names of the test port's `"LEGAL"` or `"FAULT"` variants.

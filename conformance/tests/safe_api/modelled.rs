@@ -37,6 +37,8 @@ struct State {
     objects: RefCell<Vec<(Body, Id)>>,
     panics: Cell<u32>,
     thread: Cell<usize>,
+    /// The object of the running thread's `Returned`, if that can still take its reference.
+    pending: Cell<Option<Id>>,
     unwinding: Cell<bool>,
     /// The first panic of a drop in the innermost release or pop.
     first_panic: Cell<Option<u32>>,
@@ -92,6 +94,15 @@ impl<'a> World<'a> {
         Self { model, state: model.client() }
     }
 
+    /// The model, for a use of its pools. A `Returned` stands for its call site, and its reference
+    /// waits for it only until then.
+    fn pools(&self) -> &'a Model<State> {
+        if let Some(object) = self.state.pending.take() {
+            self.model.autorelease_return(object);
+        }
+        self.model
+    }
+
     fn body(&self, body: &[Op], scopes: &mut Scopes) -> Flow {
         body.iter().try_for_each(|op| self.op(op, scopes))
     }
@@ -106,14 +117,15 @@ impl<'a> World<'a> {
             Op::Copy { to, from } => self.assign(to, model.retain(self.get(from)))?,
             Op::Release(s) => self.assign(s, Id::Nil)?,
             Op::Count(s) => self.count(self.get(s)),
-            Op::Measure => self.note(Event::Measured {
-                slots: model.entries().len(),
-                pending: model.pending().is_some(),
-            }),
-            Op::Autorelease(s) => _ = model.autorelease(self.take(s)),
+            Op::Measure => {
+                let pending = usize::from(self.state.pending.get().is_some());
+                self.note(Event::Measured { slots: model.entries().len() + pending });
+            }
+            Op::Autorelease(s) => _ = self.pools().autorelease(self.take(s)),
             Op::Burst(objects, ref on_drop) => {
-                (0..objects)
-                    .for_each(|_| _ = model.autorelease(self.object(on_drop.clone(), Id::Nil)));
+                (0..objects).for_each(|_| {
+                    _ = self.pools().autorelease(self.object(on_drop.clone(), Id::Nil))
+                });
             }
             Op::Borrow(up, source) => self.lend(up, scopes, |scopes, lender| {
                 let object = match source {
@@ -121,7 +133,7 @@ impl<'a> World<'a> {
                     Source::Retain(s) => model.retain(self.get(s)),
                     Source::Load(w) => self.load(w),
                 };
-                self.give(object, scopes, lender, Model::autorelease);
+                self.give(object, scopes, lender, |object| _ = self.pools().autorelease(object));
                 scopes[lender].borrowed.push(object);
                 Ok(())
             })?,
@@ -131,9 +143,14 @@ impl<'a> World<'a> {
                     if object == Id::Nil {
                         return Ok(());
                     }
-                    self.give(object, scopes, lender, Model::autorelease_return);
-                    self.body(between, scopes)?;
-                    self.receive(object, fate, &mut scopes[lender])
+                    self.give(object, scopes, lender, |object| {
+                        self.pools();
+                        self.state.pending.set(Some(object));
+                    });
+                    let flow = self.body(between, scopes);
+                    let flow = flow.and_then(|()| self.receive(object, fate, &mut scopes[lender]));
+                    self.pools();
+                    flow
                 })?
             }
             Op::Weaken { to, from, .. } => _ = model.store_weak(to, self.get(from)),
@@ -148,14 +165,14 @@ impl<'a> World<'a> {
             }
             Op::RunLoop { ref passes, ref observers } => self.run_loop(passes, observers)?,
             Op::ForeignLoop(ref turns) => {
-                model.run_loop_entry();
+                self.pools().run_loop_entry();
                 scopes.push(Scope::default());
                 let flow = turns.iter().try_for_each(|turn| {
                     self.body(turn, scopes)?;
                     self.before_waiting()
                 });
                 scopes.pop();
-                self.releasing(flow, || model.run_loop_exit())?;
+                self.releasing(flow, || self.pools().run_loop_exit())?;
             }
             Op::Thread(ref body) => self.thread(body),
             Op::Catch(ref body) => self.catch(body, scopes),
@@ -192,9 +209,9 @@ impl<'a> World<'a> {
         }
     }
 
-    fn give(&self, object: Id, scopes: &mut Scopes, to: usize, add: fn(&Model<State>, Id) -> Id) {
+    fn give(&self, object: Id, scopes: &mut Scopes, to: usize, add: impl FnOnce(Id)) {
         if to + 1 == scopes.len() {
-            add(self.model, object);
+            add(object);
         } else {
             self.reach("a borrow through an outer pool", object != Id::Nil);
             scopes[to].set_aside.push(object);
@@ -202,14 +219,19 @@ impl<'a> World<'a> {
     }
 
     fn receive(&self, object: Id, fate: Fate, lender: &mut Scope) -> Flow {
+        let is_pending = || self.state.pending.take().is_some();
         match fate {
             Fate::Claim(s) => {
-                let pending = self.model.pending() == Some(object);
+                let pending = is_pending();
                 self.reach("a claim that is handed the reference", pending);
                 self.reach("a claim that comes too late", !pending);
-                self.assign(s, self.model.claim(object))?;
+                let claim = if pending { Model::return_and_claim } else { Model::claim };
+                self.assign(s, claim(self.model, object))?;
             }
-            Fate::Discard => self.releasing(Ok(()), || _ = self.model.unsafe_claim(object))?,
+            Fate::Discard if is_pending() => {
+                self.releasing(Ok(()), || _ = self.model.return_and_unsafe_claim(object))?;
+            }
+            Fate::Discard => _ = self.model.unsafe_claim(object),
             Fate::Unclaimed => lender.borrowed.push(object),
         }
         Ok(())
@@ -228,7 +250,7 @@ impl<'a> World<'a> {
             scope.borrowed.into_iter().for_each(|id| self.count(id));
         }
         for object in scope.set_aside {
-            self.model.autorelease(object);
+            self.pools().autorelease(object);
         }
         flow
     }
@@ -238,11 +260,11 @@ impl<'a> World<'a> {
     }
 
     fn pool(&self, body: &[Op], scopes: &mut Scopes) -> Flow {
-        let pool = self.model.push();
+        let pool = self.pools().push();
         let flow = self.current(body, scopes);
         let slots = self.model.entries().len() - pool.0;
         self.reach("a pop of more than a page", slots > SLOTS_PER_PAGE);
-        self.releasing(flow, || self.model.pop(pool))
+        self.releasing(flow, || self.pools().pop(pool))
     }
 
     fn run_loop(&self, passes: &[Vec<Body>], observers: &[Observer]) -> Flow {
@@ -251,7 +273,7 @@ impl<'a> World<'a> {
         in_order.sort_by_key(|&(order, _)| order);
         let has_pool = Cell::new(false);
         let exit = |flow| match has_pool.take() {
-            true => self.releasing(flow, || self.model.run_loop_exit()),
+            true => self.releasing(flow, || self.pools().run_loop_exit()),
             false => flow,
         };
         let notify = |activity| {
@@ -260,7 +282,7 @@ impl<'a> World<'a> {
                     self.body(&observer.body, &mut Vec::new())
                 }
                 ((PUSH_ORDER, None), Activity::Entry) => {
-                    self.model.run_loop_entry();
+                    self.pools().run_loop_entry();
                     has_pool.set(true);
                     Ok(())
                 }
@@ -288,7 +310,7 @@ impl<'a> World<'a> {
 
     fn before_waiting(&self) -> Flow {
         let before = self.state.events.borrow().len();
-        let flow = self.releasing(Ok(()), || self.model.run_loop_before_waiting());
+        let flow = self.releasing(Ok(()), || self.pools().run_loop_before_waiting());
         self.reach("a drop before a run loop waits", self.state.events.borrow().len() > before);
         flow
     }
@@ -299,13 +321,15 @@ impl<'a> World<'a> {
             self.state.thread.set(thread);
             self.model.switch_to(thread);
         };
+        let pending = self.state.pending.take();
         switch_to(parent + 1);
         self.catch(body, &mut Vec::new());
         let before = self.state.events.borrow().len();
         // A panic at thread exit has no caller to reach.
-        let _ = self.releasing(Ok(()), || self.model.exit_thread());
+        let _ = self.releasing(Ok(()), || self.pools().exit_thread());
         self.reach("a drop at thread exit", self.state.events.borrow().len() > before);
         switch_to(parent);
+        self.state.pending.set(pending);
         self.state.unwinding.set(unwinding);
     }
 

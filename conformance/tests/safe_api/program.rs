@@ -32,7 +32,7 @@ pub enum Op {
     },
     Release(S),
     Count(S),
-    /// Looks at the number of slots in use, and at the pending return.
+    /// Looks at the number of slots in use, counting a pending return.
     Measure,
     Autorelease(S),
     /// Autoreleases this many new objects, each of which runs the body when it is dropped.
@@ -108,7 +108,7 @@ pub enum Event {
     Dropped(u32),
     Counted { object: u32, count: usize },
     Loaded(Option<u32>),
-    Measured { slots: usize, pending: bool },
+    Measured { slots: usize },
     Caught(u32),
 }
 

@@ -83,7 +83,7 @@ impl World {
             Op::Measure => {
                 let now = pool_statistics();
                 let slots = now.slots_in_use + usize::from(now.placeholder);
-                self.note(Event::Measured { slots, pending: now.pending_return });
+                self.note(Event::Measured { slots: slots + usize::from(now.pending_return) });
             }
             Op::Autorelease(s) => self.take(s).into_iter().for_each(Strong::autorelease),
             Op::Burst(objects, ref on_drop) => {

@@ -1,10 +1,9 @@
 //! One finding: what went wrong, its script, the state at that step, and its C file.
 
 use super::pools;
-use crate::explain::{self, Frame, State};
-use crate::program::{Plan, walk};
+use crate::lang::{Plan, Script, statement_text, walk};
+use crate::report::explain::{self, Frame, State};
 use crate::report::{Finding, Report};
-use crate::script::{Script, statement};
 use maud::{Markup, html};
 use std::ops::Range;
 
@@ -53,7 +52,7 @@ pub(super) fn body(finding: &Finding, name: &str, report: &Report) -> Markup {
         }
         details.source {
             summary { (name) ".c " span.quiet { "reproduces it with only a C compiler" } }
-            pre { code { (crate::c::reproducer(finding, report)) } }
+            pre { code { (report.reproducer(name, finding)) } }
         }
     }
 }
@@ -106,8 +105,8 @@ fn spans(script: &Script, text: &str) -> Vec<Range<usize>> {
     let mut spans = Vec::new();
     // Statements are printed in the order of a walk.
     let mut at = 0;
-    walk(&program.ops, &mut |op| {
-        let head = statement(&plan, op);
+    walk(&program.statements, &mut |statement| {
+        let head = statement_text(&plan, statement);
         let start =
             at + text[at..].find(&head).expect("a script's text has each of its statements");
         at = start + head.len();

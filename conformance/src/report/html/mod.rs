@@ -3,9 +3,8 @@
 mod finding;
 mod pools;
 
-use super::{Report, RuleResult, Verdict, printable};
-use crate::rule::Rule;
-use indicatif::HumanCount;
+use super::{Report, RuleResult, Verdict, grouped, printable};
+use crate::trace::Rule;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use std::path::Path;
 
@@ -105,7 +104,9 @@ fn summary(column: &Column) -> Markup {
     let report = column.report;
     let (class, outcome) = match (report.conforms(), report.checked_anything()) {
         (false, _) => ("failed", "Does not conform"),
-        (true, true) => ("passed", "Conforms"),
+        (true, _) if report.unfinished.is_some() => ("skipped", "No verdict"),
+        (true, true) if report.not_checked.is_empty() => ("passed", "Conforms"),
+        (true, true) => ("passed", "The rest conforms"),
         (true, false) => ("skipped", "Nothing was checked"),
     };
     let mut verdicts: Vec<_> = report.rules.iter().map(|result| &result.verdict).collect();
@@ -116,6 +117,7 @@ fn summary(column: &Column) -> Markup {
         article.card.(class) {
             h2 { (column.name) }
             p.quiet { (report.family) @if report.target != column.name { " · " (report.target) } }
+            @if !report.not_checked.is_empty() { p { "Not checked: " (report.not_checked.join(", ")) } }
             p.outcome { (outcome) }
             div.bar aria-hidden="true" {
                 @for share in shares() { span.(tone(share[0])) style={ "flex:" (share.len()) } {} }
@@ -126,7 +128,7 @@ fn summary(column: &Column) -> Markup {
                 }
             }
             p.quiet {
-                (HumanCount(report.programs)) " programs and " (HumanCount(report.calls))
+                (grouped(report.programs)) " programs and " (grouped(report.calls))
                 " calls in " (format!("{:.1}", report.seconds)) "\u{a0}s"
             }
             @if !report.findings.is_empty() {
@@ -196,7 +198,7 @@ fn cell(column: &Column, rule: Rule) -> Markup {
             small {
                 @match &result.verdict {
                     Verdict::Skipped(reason) => (reason),
-                    _ => (HumanCount(result.exercised)),
+                    _ => (grouped(result.exercised)),
                 }
             }
         }

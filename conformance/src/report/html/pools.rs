@@ -1,6 +1,6 @@
 //! A drawing of the state between two steps.
 
-use crate::explain::{Frame, Page, Slots, State, Thread};
+use crate::report::explain::{Frame, Page, Slots, State, Thread};
 use maud::{Markup, html};
 
 /// Draws `state`, and what the `steps` that led to it did.

@@ -1,0 +1,50 @@
+/*
+ * The adapter for whole Objective-C runtimes, as the command has it. Its classes stand in for a
+ * Foundation. Each does what its runtime asks of a root class and no more, so that a broken rule is
+ * never their doing.
+ *
+ * Each part below has one job, and a reproducer holds only those that it needs. The exported suite
+ * holds them all, in this order. They are written as if the runtime were linked in. Here it is
+ * loaded later, so build.rs turns each symbol that they declare `extern` into a pointer.
+ */
+#undef NDEBUG
+#include <assert.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+typedef void *id;
+typedef void callback(id object, void *context);
+
+/* Called where the runtime has called back in the middle of something that must be atomic. */
+static void (*pause_hook)(void);
+#define widen_race() (pause_hook ? pause_hook() : (void)0)
+
+#include "class.c"
+#include "root.c"
+#include "yes.c"
+#include "send.c"
+#include "instance.c"
+#include "libobjc2.c"
+#include "objfw.c"
+#include "weak_hook.c"
+#include "own_count.c"
+#include "uncounted.c"
+#include "immortal.c"
+#include "small_object.c"
+#include "tagged_pointer.c"
+#include "block.c"
+#include "foundation_pool.c"
+#include "associate.c"
+#include "adapt.c"
+
+Family arcspec_find_family(void) { return find_family(); }
+
+void arcspec_set_pause(void (*pause)(void)) { pause_hook = pause; }
+
+const char *arcspec_adapt(Objects *objects, bool foundation_pools, callback *damaged) {
+    on_damage = damaged;
+    return adapt(objects, foundation_pools);
+}

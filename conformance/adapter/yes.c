@@ -1,0 +1,1 @@
+static bool yes(METHOD) { return true; }

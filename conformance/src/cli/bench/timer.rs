@@ -1,0 +1,85 @@
+//! Times one row on one port, a sample at a time.
+
+use super::rows::{Row, Work};
+use super::timings::Cell;
+use super::work::{self, Sample};
+use crate::port::{Port, library};
+use crate::search::worker::Worker;
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::time::Duration;
+
+/// What a worker is asked to time.
+#[derive(Serialize, Deserialize)]
+struct Task {
+    work: Work,
+    size: usize,
+    /// How long a sample should take.
+    length: Duration,
+    /// How many rounds fill that time. With none, the answer is that number, and not a time.
+    rounds: Option<usize>,
+}
+
+pub struct Timer<'w> {
+    worker: &'w mut Worker,
+    task: Task,
+    samples: Vec<f64>,
+    /// Why there will be no more samples.
+    stopped: Option<Cell>,
+}
+
+impl<'w> Timer<'w> {
+    pub fn start(worker: &'w mut Worker, row: &Row, size: usize, length: Duration) -> Result<Self> {
+        let stopped = worker.description.lacks(row.needs).map(|reason| Cell::Skipped { reason });
+        let task = Task { work: row.work, size, length, rounds: None };
+        let mut timer = Self { worker, task, samples: Vec::new(), stopped };
+        timer.task.rounds = timer.ask()?.map(|rounds| rounds.ceil() as usize);
+        Ok(timer)
+    }
+
+    pub fn sample(&mut self) -> Result<()> {
+        let nanoseconds = self.ask()?;
+        self.samples.extend(nanoseconds);
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Cell {
+        self.stopped.unwrap_or_else(|| Cell::of(&mut self.samples))
+    }
+
+    fn ask(&mut self) -> Result<Option<f64>> {
+        if self.stopped.is_some() {
+            return Ok(None);
+        }
+        let answer = self.worker.run_task::<Result<f64, String>>(&self.task)?.flatten();
+        Ok(answer.map_err(|reason| self.stopped = Some(Cell::Failed { reason })).ok())
+    }
+}
+
+/// The worker's side.
+pub fn run_task<P: Port + Sync>(port: &P, task: &Value) -> Value {
+    // SAFETY: this process was forked for the task, and has made no call yet.
+    unsafe { library::stop_pausing() };
+    // Until a process has had a second thread, the C library leaves out its locks.
+    _ = std::thread::spawn(|| ()).join();
+    serde_json::json!(measure(port, task).map_err(|error| error.to_string()))
+}
+
+fn measure<P: Port + Sync>(port: &P, task: &Value) -> Result<f64> {
+    let Task { work, size, length, rounds } = Task::deserialize(task)?;
+    let run = |rounds| work::run(port, work, size, rounds);
+    // This warms up the caches and the allocator.
+    run(rounds.unwrap_or(1).div_ceil(2))?;
+    if let Some(rounds) = rounds {
+        let Sample { units, elapsed } = run(rounds)?;
+        return Ok(elapsed.as_nanos() as f64 / units as f64);
+    }
+    let mut rounds = 1;
+    loop {
+        match run(rounds)?.elapsed {
+            elapsed if elapsed < length / 2 => rounds *= 2,
+            elapsed => return Ok(rounds as f64 * length.div_duration_f64(elapsed)),
+        }
+    }
+}

@@ -1,0 +1,4 @@
+static id take(id *variable) {
+    id object = *variable;
+    return *variable = NULL, object;
+}

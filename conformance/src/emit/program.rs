@@ -1,0 +1,568 @@
+//! A program as C: its real calls, with loops kept as loops and dealloc bodies as functions.
+
+use super::checks::Checks;
+use super::conditions::{block, choose, indent};
+use super::record::{Execution, Explicit, Number, Recording};
+use super::source::{is_given_its_variable, mentions};
+use super::target::Target;
+use crate::lang::{
+    Effect, Gives, Index, Kind, Operand, Operation, Plan, Sort, Statement, Var, walk,
+};
+use crate::trace::Object;
+use std::collections::{BTreeSet, HashMap};
+
+/// A statement whose runs fall into more ranges than this reads badly, and compiles slowly.
+const REGULAR: usize = 6;
+
+/// A program in C.
+#[derive(Debug, Default)]
+pub struct Translation {
+    /// Its variables, and the functions for its deallocs and threads.
+    pub definitions: String,
+    /// Its statements.
+    pub body: String,
+    /// The statements whose C needs a long condition.
+    pub irregular: BTreeSet<Number>,
+}
+
+/// Translates a program from its `recording`. `suffix` follows each name that it defines.
+pub fn translate(
+    explicit: &Explicit,
+    recording: &Recording,
+    checks: &Checks,
+    target: Target,
+    suffix: &str,
+) -> Translation {
+    let plan = Plan::new(&explicit.program);
+    let mut statements = Vec::new();
+    walk(&explicit.program.statements, &mut |statement| statements.push(statement));
+    let mut runs = vec![Vec::new(); statements.len()];
+    recording.executions.iter().for_each(|execution| runs[execution.statement].push(execution));
+    // The executor's clean-up releases only what a variable holds.
+    for runs in &mut runs[explicit.cleanup..] {
+        let is_idle = |run: &&Execution| {
+            run.had_nil && run.call.is_some_and(|it| it.operation == Operation::Release)
+        };
+        runs.retain({
+            let is_needless = runs.iter().all(is_idle);
+            move |_| !is_needless
+        });
+    }
+    let mut translator = Translator {
+        emptied: emptied_variables(&statements, &runs, recording),
+        keeps_last: !checks.untouched.is_empty() || needs_last(&statements, &runs, checks),
+        explicit,
+        plan: &plan,
+        recording,
+        checks,
+        target,
+        suffix,
+        runs,
+        next: 0,
+        loops: 0,
+        uses_i: false,
+        functions: Vec::new(),
+        irregular: BTreeSet::new(),
+    };
+    let body = translator.block(&explicit.program.statements);
+    let functions = String::from_iter(translator.functions.iter().map(|(name, body)| {
+        let head = format!("static void {name}(id self, void *context)");
+        let unused = ["self", "context"].into_iter().filter(|name| !mentions(body, name));
+        let unused = Vec::from_iter(unused.map(|name| format!("(void){name}"))).join(", ");
+        let body = if unused.is_empty() { body.clone() } else { format!("{unused};\n{body}") };
+        match body.lines().count() {
+            ..=2 => format!("\n{head} {{ {} }}\n", body.trim_end().replace('\n', " ")),
+            _ => format!("\n{head} {{\n{}}}\n", indent(&body)),
+        }
+    }));
+    let (variables, poisoning) = translator.variables(&format!("{functions}{body}"));
+    Translation {
+        definitions: variables + &functions,
+        body: poisoning + &body,
+        irregular: translator.irregular,
+    }
+}
+
+/// The strong variables that must be set to null when they are emptied, since that is looked at.
+/// Any other reads better without.
+fn emptied_variables(
+    statements: &[&Statement],
+    runs: &[Vec<&Execution>],
+    recording: &Recording,
+) -> BTreeSet<u16> {
+    let mut emptied = BTreeSet::new();
+    for (statement, runs) in statements.iter().zip(runs) {
+        if let Statement::Do { operation, from: Operand::Var(from), .. } = statement
+            && operation.row().form.sorts()[1] == Some(Sort::Strong)
+            && runs.iter().any(|run| run.had_nil)
+        {
+            emptied.insert(from.name);
+        }
+        let calls = || runs.iter().filter_map(|run| Some((run.call?, run.released)));
+        let finds_nil =
+            calls().any(|(call, released)| match call.operation == Operation::StoreStrong {
+                true => call.replaced() == Object::NIL,
+                false => !released && calls().any(|(_, released)| released),
+            });
+        if let Some((Sort::Strong, to)) = statement.target()
+            && (finds_nil || !recording.indeterminate.is_empty())
+        {
+            emptied.insert(to.name);
+        }
+    }
+    emptied
+}
+
+/// Whether the C must remember what each weak variable was last given: to check what a load gives,
+/// or to leave it in a variable that is destroyed and then used again.
+fn needs_last(statements: &[&Statement], runs: &[Vec<&Execution>], checks: &Checks) -> bool {
+    let gives_an_object = |run: &&Execution| {
+        run.gave_nil == Some(false)
+            && run.call.is_some_and(|it| it.operation.row().gives == Gives::Loaded)
+    };
+    let mut destroyed = BTreeSet::new();
+    let mut all =
+        Vec::from_iter(runs.iter().flatten().filter_map(|run| Some((run.step, run.call?))));
+    all.sort_by_key(|(step, _)| *step);
+    let is_reused = all.into_iter().any(|(_, call)| match call.operation == Operation::Destroy {
+        true => !destroyed.insert(call.from),
+        false => call.variables().any(|slot| destroyed.contains(&slot)),
+    });
+    is_reused
+        || (0..statements.len())
+            .any(|it| checks.results.contains(&it) && runs[it].iter().any(gives_an_object))
+}
+
+struct Translator<'a> {
+    explicit: &'a Explicit,
+    plan: &'a Plan<'a>,
+    recording: &'a Recording,
+    checks: &'a Checks,
+    target: Target,
+    suffix: &'a str,
+    /// By statement.
+    runs: Vec<Vec<&'a Execution>>,
+    emptied: BTreeSet<u16>,
+    /// Whether each weak variable `w` has a `w_last` beside it.
+    keeps_last: bool,
+    /// The number of the next statement.
+    next: Number,
+    /// How many loops are open in the function that is being written.
+    loops: u32,
+    /// Whether that function uses the `i` that it was made under.
+    uses_i: bool,
+    /// The name and body of each callback.
+    functions: Vec<(String, String)>,
+    irregular: BTreeSet<Number>,
+}
+
+/// What decides the C of one run of a statement.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Path {
+    operation: Option<Operation>,
+    returned_by: Option<Operation>,
+    /// Whether the return that comes with its claim had nil, or else its own operand.
+    had_nil: bool,
+    gave_nil: Option<bool>,
+    was_unregistered: bool,
+    kind: Kind,
+    count: u32,
+}
+
+impl Translator<'_> {
+    fn block(&mut self, statements: &[Statement]) -> String {
+        let mut code = String::new();
+        for (index, statement) in statements.iter().enumerate() {
+            let number = self.next;
+            self.next += 1;
+            let check =
+                |is_end| self.checks.lines.get(&(number, is_end)).map_or("", String::as_str);
+            let (before, after) = (check(false), check(true));
+            let own =
+                self.statement(statement, number, index.checked_sub(1).map(|it| &statements[it]));
+            let is_loop = matches!(statement, Statement::Repeat { .. });
+            let texts = [before, if is_loop { "" } else { &own }, after];
+            self.uses_i |= self.loops == 0 && texts.iter().any(|text| mentions(text, "i"));
+            code += &format!("{before}{own}{after}");
+        }
+        code
+    }
+
+    fn statement(
+        &mut self,
+        statement: &Statement,
+        number: Number,
+        previous: Option<&Statement>,
+    ) -> String {
+        if self.runs[number].is_empty() {
+            walk(statement.body(), &mut |_| self.next += 1);
+            return String::new();
+        }
+        match statement {
+            &Statement::Do { operation, to, from } => {
+                let site = Site { number, operation, to, from, previous };
+                let checked = self.each_run(&site, self.checks.results.contains(&number));
+                let is_one_of_many = self.target == Target::Any && checked.1 > REGULAR;
+                let (code, ranges) =
+                    if is_one_of_many { self.each_run(&site, false) } else { checked };
+                self.irregular.extend((ranges > REGULAR).then_some(number));
+                code
+            }
+            Statement::New { to, kind, body } => self.new_object(number, *to, *kind, body),
+            Statement::Repeat { times, stride, body } => {
+                self.loops += 1;
+                let body = self.block(body);
+                self.loops -= 1;
+                let head = match stride % times.max(&1) {
+                    1 => format!("for (long i = 0; i < {times}; i++)"),
+                    step => format!(
+                        "for (long n = 0, i = 0; n < {times}; n++, i = (i + {step}) % {times})"
+                    ),
+                };
+                if body.is_empty() { body } else { block(&head, &body) }
+            }
+            Statement::On { thread, body } => {
+                let name = format!("on_{}", self.plan.name(Sort::Thread, thread.name));
+                let (function, context) = self.callback(&name, String::new(), body, false);
+                format!(
+                    "on_thread(&{}, {function}, {context});\n",
+                    self.variable(Sort::Thread, *thread)
+                )
+            }
+            Statement::RunLoop(body) => {
+                format!("arc_port_run_loop(ENTRY);\n{}arc_port_run_loop(EXIT);\n", self.block(body))
+            }
+            Statement::Expect(_) => String::new(),
+        }
+    }
+
+    fn new_object(&mut self, number: Number, to: Var, kind: Kind, body: &[Statement]) -> String {
+        let name = self.plan.name(Sort::Strong, to.name);
+        let is_noted = self.checks.noted && kind.is_mortal();
+        let notes_i = is_noted && self.runs[number].iter().any(|run| run.i > 0);
+        let first = [
+            (self.checks.counted.contains(&number), "deallocs++;\n".into()),
+            (self.checks.stored, "check_stored();\n".into()),
+            (is_noted, format!("note(\"{number}\", context);\n")),
+        ];
+        let first = String::from_iter(
+            first.into_iter().filter_map(|(is_needed, line)| is_needed.then_some(line)),
+        );
+        let (on_dealloc, context) = match kind {
+            Kind::Tagged => Default::default(),
+            _ if first.is_empty() && body.is_empty() && self.target.takes_null_callback() => {
+                ("NULL".into(), "NULL")
+            }
+            _ => self.callback(&format!("dealloc_{name}"), first, body, notes_i),
+        };
+        let on_release = match (kind, is_noted) {
+            (Kind::Traced, true) => self
+                .function(&format!("release_{name}"), format!("note(\"-{number}\", context);\n")),
+            (Kind::Traced, false) => self.function("ignore", String::new()),
+            _ => String::new(),
+        };
+        let made = self.target.new_object(kind, &on_dealloc, &on_release, context);
+        match self.checks.results.contains(&number) {
+            true if self.target != Target::Any => {
+                format!(
+                    "{{\n    id made = {made};\n    assert(made);\n    {}}}\n",
+                    self.assign(number, to.into(), "made")
+                )
+            }
+            _ => self.assign(number, to.into(), &made),
+        }
+    }
+
+    /// Defines a function that runs `first` and then `statements`. Gives its name, and the context
+    /// to call it with.
+    fn callback(
+        &mut self,
+        name: &str,
+        first: String,
+        statements: &[Statement],
+        needs_i: bool,
+    ) -> (String, &'static str) {
+        let outside = (std::mem::take(&mut self.loops), std::mem::take(&mut self.uses_i));
+        let mut body = self.block(statements);
+        if mentions(&body, "local") {
+            body = format!("id local = NULL;\n{body}if (local) objc_release(local);\n");
+        }
+        let uses_i = self.uses_i;
+        (self.loops, self.uses_i) = outside;
+        let index = if uses_i { "long i = (long)context;\n" } else { "" };
+        let has_i = uses_i || needs_i;
+        let body = format!("{index}{first}{body}");
+        let name = if body.is_empty() { "ignore" } else { name };
+        (self.function(name, body), if has_i { "(void *)i" } else { "NULL" })
+    }
+
+    /// The name of a function with this body, which is defined unless there is one already.
+    fn function(&mut self, name: &str, body: String) -> String {
+        if let Some((name, _)) = self.functions.iter().find(|(_, other)| *other == body) {
+            return name.clone();
+        }
+        let numbered = |count| {
+            if count == 1 {
+                format!("{name}{}", self.suffix)
+            } else {
+                format!("{name}_{count}{}", self.suffix)
+            }
+        };
+        let is_free = |name: &String| self.functions.iter().all(|(other, _)| other != name);
+        let name = (1..).map(numbered).find(is_free).expect("there are only so many functions");
+        self.functions.push((name.clone(), body));
+        name
+    }
+
+    /// The C for all the runs of a statement, and how many ranges of them it tells apart.
+    fn each_run(&self, site: &Site, is_checked: bool) -> (String, usize) {
+        let path = |run: &Execution| Path {
+            operation: run.call.map(|call| call.operation),
+            returned_by: run.call.and_then(|call| call.returned_by),
+            had_nil: run.had_nil,
+            gave_nil: run.gave_nil,
+            was_unregistered: run.was_unregistered,
+            kind: self.recording.origins[run.call.map_or(0, |call| call.object.index())].kind,
+            count: run.count,
+        };
+        let runs = &self.runs[site.number];
+        let mut texts = HashMap::new();
+        for path in runs.iter().copied().map(path) {
+            texts.entry(path).or_insert_with(|| self.one_run(site, path, is_checked));
+        }
+        choose(&Vec::from_iter(runs.iter().map(|run| (run.i, texts[&path(run)].as_str()))))
+    }
+}
+
+/// A statement without a block, and the one before it.
+struct Site<'a> {
+    number: Number,
+    operation: Operation,
+    to: Operand,
+    from: Operand,
+    previous: Option<&'a Statement>,
+}
+
+/// Calls and operands.
+impl Translator<'_> {
+    fn one_run(&self, site: &Site, path: Path, is_checked: bool) -> String {
+        let Site { number, to, from, .. } = *site;
+        let [to_sort, from_sort] = site.operation.row().form.sorts();
+        let weak = if to_sort == Some(Sort::Weak) { to } else { from };
+        let untouched = match path.was_unregistered && self.checks.untouched.contains(&number) {
+            true => format!(
+                "assert({} == {});\n",
+                self.operand(Sort::Weak, weak, false),
+                self.last(weak)
+            ),
+            false => String::new(),
+        };
+        let Some(operation) = path.operation else { return untouched };
+        let is_cleanup_of_soak = self.explicit.is_soak && number >= self.explicit.cleanup;
+        if operation == Operation::Destroy && path.had_nil && is_cleanup_of_soak {
+            return untouched; // A needless destroy can repair a leak.
+        }
+        // At a call site, the object is the one that the statement before returns.
+        let (giver, from) = match (path.returned_by, site.previous) {
+            (Some(returner), Some(&Statement::Do { from, .. })) => (returner, from),
+            _ => (operation, from),
+        };
+        let mut source =
+            from_sort.map_or(String::new(), |sort| self.operand(sort, from, path.had_nil));
+        let is_checked = is_checked && path.gave_nil.is_some();
+        let mut before = String::new();
+        if giver.has(Effect::Consumes) && self.is_emptied(from) {
+            source = format!("take(&{source})");
+            if is_checked && operation.row().gives == Gives::Argument {
+                before =
+                    format!("id object = {};\n", std::mem::replace(&mut source, "object".into()));
+            }
+        }
+        let expected = match (operation.row().gives, path.gave_nil) {
+            (Gives::Argument, _) => Some(source.clone()),
+            (Gives::Stored | Gives::Loaded, Some(true))
+                if operation.row().gives == Gives::Loaded || !path.had_nil =>
+            {
+                Some("NULL".into())
+            }
+            (Gives::Stored, _) => Some(source.clone()),
+            (Gives::Loaded, _) => Some(self.last(from)),
+            (Gives::Value, _) => (operation == Operation::Count).then(|| path.count.to_string()),
+            (Gives::Nothing, _) => None,
+        };
+        // No violation is ever judged by a count or by a weak variable's bits.
+        let is_reference = matches!(operation, Operation::Count | Operation::Peek);
+        let expected =
+            expected.filter(|_| is_checked && !(is_reference && self.target == Target::Any));
+        let Some(mut call) = self.call(operation, path, to, &source) else { return untouched };
+        if self.recording.lenders.contains(&number) {
+            call = format!(
+                "{}result = {call}{}",
+                if expected.is_some() { "(" } else { "" },
+                if expected.is_some() { ")" } else { "" }
+            );
+        }
+        let is_assigned = to_sort.is_some() && !is_given_its_variable(operation);
+        let code = match (expected, is_assigned) {
+            (None, false) if operation == Operation::Peek => String::new(),
+            (None, false) => format!("{call};\n"),
+            (None, true) => self.assign(number, to, &call),
+            (Some(expected), false) => format!("assert({call} == {expected});\n"),
+            (Some(expected), true) if expected == "NULL" && to == Operand::Nil => {
+                format!("assert({call} == NULL);\n")
+            }
+            (Some(expected), true) => {
+                format!("assert({call} == {expected});\n{}", self.assign(number, to, &expected))
+            }
+        };
+        let code = match before.is_empty() {
+            true => code,
+            false => format!("{{\n{}}}\n", indent(&(before + &code))),
+        };
+        untouched + &code + &self.remember(operation, to, from, &source, path)
+    }
+
+    /// The expression that makes an operation's call, if it makes one.
+    fn call(&self, operation: Operation, path: Path, to: Operand, source: &str) -> Option<String> {
+        let [to_sort, from_sort] = operation.row().form.sorts();
+        let variable = to_sort.filter(|_| is_given_its_variable(operation));
+        let variable = variable.map(|sort| format!("&{}", self.operand(sort, to, false)));
+        let argument =
+            from_sort.map(|sort| format!("{}{source}", if sort == Sort::Weak { "&" } else { "" }));
+        let arguments = Vec::from_iter(variable.into_iter().chain(argument)).join(", ");
+        Some(match (operation, path.returned_by) {
+            (_, Some(returner)) => self.target.hand_off(operation, returner, source),
+            _ if operation.has(Effect::Claims) => format!("claim_later({operation}, {source})"),
+            (Operation::StoreStrong, _) if self.checks.stored => {
+                format!("STORE_STRONG({arguments})")
+            }
+            _ if operation.symbol().is_some() => format!("{operation}({arguments})"),
+            (Operation::Peek, _) => source.into(),
+            (Operation::Count, _) => format!("arc_port_retain_count({source})"),
+            (Operation::Send, _) => self.target.send(source),
+            (Operation::Associate, _) => self.target.associate(source, path.kind)?,
+            (Operation::Wait, _) => "arc_port_run_loop(BEFORE_WAITING)".into(),
+            (Operation::Exit, _) => format!("exit_thread(&{source})"),
+            _ => unreachable!("{operation} is no entry point, and has no C of its own"),
+        })
+    }
+
+    /// Gives `value` to a variable, and releases what the model found there.
+    fn assign(&self, number: Number, to: Operand, value: &str) -> String {
+        let runs = || self.runs[number].iter().filter(|run| run.call.is_some());
+        let is_uncertain = !self.recording.indeterminate.is_empty();
+        let is_pool =
+            runs().any(|run| run.call.is_some_and(|call| call.operation == Operation::Push));
+        let variable = self.operand(if is_pool { Sort::Pool } else { Sort::Strong }, to, false);
+        let releases = is_uncertain && !is_pool || runs().any(|run| run.released);
+        match (to, releases) {
+            (Operand::Nil, true) => format!("objc_release({value});\n"),
+            (Operand::Nil, false) => format!("{value};\n"),
+            (_, true) => format!("replace(&{variable}, {value});\n"),
+            (_, false) => format!("{variable} = {value};\n"),
+        }
+    }
+
+    /// Keeps a weak variable's `_last` up to date. A destroyed variable is left holding it, as a
+    /// reused stack slot might be.
+    fn remember(
+        &self,
+        operation: Operation,
+        to: Operand,
+        from: Operand,
+        source: &str,
+        path: Path,
+    ) -> String {
+        match operation.row().form.sorts() {
+            _ if !self.keeps_last => String::new(),
+            [Some(Sort::Weak), Some(Sort::Weak)] => {
+                format!("{} = {};\n", self.last(to), self.last(from))
+            }
+            [Some(Sort::Weak), _] if source == "NULL" => format!("{} = POISON;\n", self.last(to)),
+            [Some(Sort::Weak), _] if path.had_nil || self.is_emptied(from) => {
+                format!("{} = {source} ? {source} : POISON;\n", self.last(to))
+            }
+            [Some(Sort::Weak), _] => format!("{} = {source};\n", self.last(to)),
+            _ if operation == Operation::Destroy => format!("{source} = {};\n", self.last(from)),
+            _ => String::new(),
+        }
+    }
+
+    fn is_emptied(&self, operand: Operand) -> bool {
+        operand == Operand::Local
+            || matches!(operand, Operand::Var(var) if self.emptied.contains(&var.name))
+    }
+
+    fn operand(&self, sort: Sort, operand: Operand, is_nil: bool) -> String {
+        match operand {
+            Operand::Var(var) => self.variable(sort, var),
+            Operand::Local => "local".into(),
+            Operand::Dying => "self".into(),
+            Operand::Result if !is_nil => "result".into(),
+            Operand::Result | Operand::Nil => "NULL".into(),
+        }
+    }
+
+    fn variable(&self, sort: Sort, var: Var) -> String {
+        self.element(sort, var, "")
+    }
+
+    /// What a weak variable was last given.
+    fn last(&self, weak: Operand) -> String {
+        let Operand::Var(var) = weak else { unreachable!("a weak operand is a variable") };
+        self.element(Sort::Weak, var, "_last")
+    }
+
+    fn element(&self, sort: Sort, var: Var, tail: &str) -> String {
+        let name = format!("{}{tail}{}", self.plan.name(sort, var.name), self.suffix);
+        let is_array = self
+            .plan
+            .arrays
+            .iter()
+            .any(|it| (it.sort, it.name) == (sort, var.name) && it.length > 1);
+        match var.index {
+            _ if !is_array => name,
+            Index::At(index) => format!("{name}[{index}]"),
+            Index::Loop => format!("{name}[i]"),
+        }
+    }
+
+    /// Declares the variables that `code` uses. Also gives the statements that poison weak ones.
+    fn variables(&self, code: &str) -> (String, String) {
+        let (mut objects, mut threads, mut poisoning) = (Vec::new(), Vec::new(), String::new());
+        for array in &self.plan.arrays {
+            let tails: &[&str] = if array.sort == Sort::Weak { &["", "_last"] } else { &[""] };
+            for tail in tails {
+                let name =
+                    format!("{}{tail}{}", self.plan.name(array.sort, array.name), self.suffix);
+                if !mentions(code, &name) {
+                    continue;
+                }
+                let length = array.length;
+                let declared = if length > 1 { format!("{name}[{length}]") } else { name.clone() };
+                match array.sort {
+                    Sort::Thread => threads.push(declared),
+                    Sort::Weak if length == 1 && !self.explicit.is_soak => {
+                        objects.push(format!("{name} = POISON"))
+                    }
+                    Sort::Weak => {
+                        poisoning += &match length {
+                            1 => format!("{name} = POISON;\n"),
+                            _ => {
+                                format!("for (long i = 0; i < {length}; i++) {name}[i] = POISON;\n")
+                            }
+                        };
+                        objects.push(declared);
+                    }
+                    Sort::Strong | Sort::Unretained | Sort::Pool => objects.push(declared),
+                }
+            }
+        }
+        let declare = |kind, names: Vec<String>| {
+            String::from_iter(
+                names.chunks(8).map(|line| format!("static {kind} {};\n", line.join(", "))),
+            )
+        };
+        (declare("id", objects) + &declare("Thread", threads), poisoning)
+    }
+}

@@ -1,0 +1,133 @@
+//! One finding as one C file: the script's calls, and the one check that they broke.
+
+use super::checks::Checks;
+use super::conditions::indent;
+use super::record::{Explicit, Recording};
+use super::target::Target;
+use super::text::{comment, shell_word};
+use super::{program, race, source};
+use crate::lang::{Feature, Operation, Plan, Program, Race, Script, Statement, Var};
+use crate::port::library::Family;
+use crate::trace::{Failure, Rule, Symptom};
+use std::path::Path;
+
+/// The fewest rounds of a race that should overlap, and for how long it is tried, since a
+/// reproducer gets only one try.
+const RACE_ROUNDS: u32 = 1_000_000;
+const RACE_SECONDS: u32 = 4;
+
+/// How long a program that hangs is left to do so. One that does not takes milliseconds.
+const HANG_SECONDS: u32 = 5;
+
+/// A finding, and where it was found.
+pub struct Reproducer<'a> {
+    /// The file's name, without its extension.
+    pub name: &'a str,
+    pub script: &'a Script,
+    pub failure: &'a Failure,
+    /// Whether the script made the calls that only reference behaviour makes valid.
+    pub strict: bool,
+    pub library: &'a str,
+    pub family: Family,
+    pub mode: usize,
+}
+
+impl Reproducer<'_> {
+    /// A C program that fails while the library has this fault, and exits 0 otherwise. Its opening
+    /// comment says how to build it.
+    pub fn to_c(&self) -> String {
+        let target = Target::One(self.family, self.mode);
+        let (mut seconds, mut caveat) = (HANG_SECONDS, "");
+        let (definitions, body) = match self.script {
+            Script::Race(found) => {
+                seconds += 4 * RACE_SECONDS;
+                let rounds = found.rounds.max(RACE_ROUNDS);
+                race::translate(&Race { rounds, ..found.clone() }, target, RACE_SECONDS, "")
+            }
+            Script::Program(found) | Script::Soak { program: found, .. } => {
+                let (explicit, steps) = self.explicit(found);
+                let recording = Recording::new(&explicit.program, self.strict && !explicit.is_soak);
+                if !recording.indeterminate.is_empty() {
+                    caveat = "\nIts calls are those of a runtime that drains newest first and hands every return off.";
+                }
+                let checks = Checks::broken_by(self.failure, steps, &recording);
+                let it = program::translate(&explicit, &recording, &checks, target, "");
+                match self.script {
+                    Script::Soak { repeats, .. } => (
+                        format!(
+                            "{}\nstatic void script(void) {{\n{}}}\n",
+                            it.definitions,
+                            indent(&it.body)
+                        ),
+                        format!("soak(script, {});\n", repeats.max(&1)),
+                    ),
+                    _ => (it.definitions, it.body),
+                }
+            }
+        };
+        let alarm =
+            match self.failure.symptom == Symptom::Hang || matches!(self.script, Script::Race(_)) {
+                true => format!("alarm({seconds});\n"),
+                false => String::new(),
+            };
+        let main = alarm + &target.set_up(&format!("{definitions}{body}")) + &body;
+        let code = format!("{definitions}\nint main(void) {{\n{}}}\n", indent(&main));
+        let support = source::support(&code);
+        let gap = if support.ends_with("}\n") && !code.starts_with('\n') { "\n" } else { "" };
+        format!("{}{support}{gap}{code}", comment(&self.introduction(caveat)))
+    }
+
+    /// The program to translate, and the steps of it in which the failure came.
+    fn explicit(&self, found: &Program) -> (Explicit, std::ops::RangeInclusive<u64>) {
+        let (position, is_soak) =
+            (self.failure.position, matches!(self.script, Script::Soak { .. }));
+        let plan = Plan::new(found);
+        // What is autoreleased with no pool goes when its thread exits, which `main` never does.
+        let is_wrapped = self.strict
+            && position.in_cleanup
+            && plan.features.contains(Feature::Pools)
+            && !plan.features.contains(Feature::Threads)
+            && !plan.keeps_a_pool;
+        let mut explicit = match (is_soak || position.in_cleanup, is_wrapped) {
+            (false, _) => Explicit::unbalanced(found),
+            (true, false) => Explicit::balanced(found, is_soak, self.strict && !is_soak),
+            (true, true) => {
+                let (thread, body) = (Var::plain(0), found.statements.clone());
+                let wrapped = vec![Statement::On { thread, body }, Operation::Exit.of(thread)];
+                Explicit::balanced(&wrapped.into(), is_soak, true)
+            }
+        };
+        explicit.added_steps += u64::from(is_wrapped);
+        let step = position.step + explicit.added_steps;
+        (explicit, step..=if position.in_cleanup { u64::MAX } else { step })
+    }
+
+    fn introduction(&self, caveat: &str) -> String {
+        let Self { name, failure, family, .. } = *self;
+        let Failure { rule, expected, observed, .. } = failure;
+        let observed = observed.lines().next().unwrap_or_default();
+        let (library, launch) = match std::path::absolute(self.library) {
+            Ok(path) if family != Family::Builtin => (path.display().to_string(), launch(&path)),
+            _ => ("libarcrt.so".into(), "LD_LIBRARY_PATH=.".into()),
+        };
+        let checker = if *rule == Rule::SafetyMemory { " valgrind --error-exitcode=1" } else { "" };
+        // Old runtimes name functions that only their Foundation defines.
+        let lenient = if family == Family::Libobjc2 { " -Wl,--allow-shlib-undefined" } else { "" };
+        format!(
+            "{rule}: {}\nExpected: {expected}.\nObserved: {observed}.{caveat}\n    \
+             cc -o {name} {name}.c {} -ldl -pthread{lenient}\n    {launch}{checker} ./{name}",
+            rule.requirement(),
+            shell_word(&library),
+        )
+    }
+}
+
+/// What makes the loader use this very file, even if its soname is another file's name.
+fn launch(library: &Path) -> String {
+    let path = library.display().to_string();
+    // The loader splits `LD_PRELOAD` at these.
+    match library.parent().filter(|_| path.contains([' ', ':'])) {
+        None => format!("LD_PRELOAD={}", shell_word(&path)),
+        Some(folder) => format!("LD_LIBRARY_PATH={}", shell_word(&folder.to_string_lossy())),
+    }
+}

@@ -1,0 +1,161 @@
+//! Puts in front of some C the declarations and helpers that it names, and no others.
+
+use crate::lang::{Gives, Operation, Sort};
+use std::collections::BTreeSet;
+
+/// The identifiers in some C, and the words in its comments.
+pub fn words(code: &str) -> impl Iterator<Item = &str> {
+    code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+}
+
+pub fn mentions(code: &str, word: &str) -> bool {
+    words(code).any(|other| other == word)
+}
+
+macro_rules! adapter {
+    ($file:literal) => {
+        include_str!(concat!("../../adapter/", $file))
+    };
+}
+
+/// Each piece of C, after the names that it provides. A piece uses only those above it.
+const PIECES: &[(&str, &str)] = &[
+    ("assert", "#undef NDEBUG\n#include <assert.h>\n"),
+    ("mallinfo2", "#include <malloc.h>\n"),
+    ("pthread_t pthread_key_t", "#include <pthread.h>\n"),
+    ("sched_yield", "#include <sched.h>\n"),
+    ("sem_t", "#include <semaphore.h>\n"),
+    ("atomic_compare_exchange_weak", "#include <stdatomic.h>\n"),
+    ("bool true false", "#include <stdbool.h>\n"),
+    ("uintptr_t UINTPTR_MAX", "#include <stdint.h>\n"),
+    ("snprintf", "#include <stdio.h>\n"),
+    ("NULL size_t", "#include <stdlib.h>\n"),
+    ("strcmp strlen", "#include <string.h>\n"),
+    ("time_t", "#include <time.h>\n"),
+    ("alarm", "#include <unistd.h>\n"),
+    ("id", "\ntypedef void *id, callback(id self, void *context);\n"),
+    ("arc_port_new", "extern id arc_port_new(callback *on_dealloc, void *context);\n"),
+    (
+        "arc_port_new_traced",
+        "extern id arc_port_new_traced(callback *on_dealloc, callback *on_release, void *context);\n",
+    ),
+    (
+        "arc_port_new_immortal",
+        "extern id arc_port_new_immortal(callback *on_dealloc, void *context);\n",
+    ),
+    ("arc_port_tagged", "extern id arc_port_tagged(uintptr_t payload);\n"),
+    ("arc_port_retain_count", "extern size_t arc_port_retain_count(id);\n"),
+    (
+        "arc_port_run_loop",
+        "extern void arc_port_run_loop(unsigned activity);\nenum { ENTRY = 1, BEFORE_WAITING = 32, EXIT = 128 };\n",
+    ),
+    ("_objc_rootAutorelease", "extern id _objc_rootAutorelease(id);\n"),
+    (ENTRY_POINTS, ""),
+    (
+        "POISON",
+        "#define POISON ((id)(-1UL / 0xFF * 0x5A & ~0xFUL)) /* What uninitialised memory holds. */\n",
+    ),
+    ("payload", "static unsigned long payload;\n"),
+    ("deallocs", "static long deallocs;\n"),
+    ("result", "static _Thread_local id result;\n"),
+    ("take", include_str!("c/take.c")),
+    ("replace", include_str!("c/replace.c")),
+    ("immortal", include_str!("c/immortal.c")),
+    ("claim_later", include_str!("c/claim_later.c")),
+    ("HAND_OFF", include_str!("c/hand_off.c")),
+    ("check_stored STORE_STRONG", include_str!("c/store_strong.c")),
+    ("notes note", include_str!("c/notes.c")),
+    ("on_thread Thread", include_str!("c/on_thread.c")),
+    ("exit_thread", include_str!("c/exit_thread.c")),
+    ("soak", include_str!("c/soak.c")),
+    ("widen_race", "#define widen_race() (void)0\n"),
+    ("race", include_str!("c/race.c")),
+    ("check_load", include_str!("c/check_load.c")),
+    ("define_class METHOD", adapter!("class.c")),
+    ("ROOT_METHODS identity nothing add_to_pool", adapter!("root.c")),
+    ("yes", adapter!("yes.c")),
+    ("send_self", adapter!("send.c")),
+    ("new_plain plain_class", adapter!("instance.c")),
+    ("define_libobjc2_class", adapter!("libobjc2.c")),
+    ("define_objfw_class", adapter!("objfw.c")),
+    ("set_weak_hook", adapter!("weak_hook.c")),
+    ("define_own_count_class", adapter!("own_count.c")),
+    ("UNCOUNTED_METHODS", adapter!("uncounted.c")),
+    ("define_immortal_class", adapter!("immortal.c")),
+    ("define_small_object_class", adapter!("small_object.c")),
+    ("define_tagged_pointer_class", adapter!("tagged_pointer.c")),
+    ("define_block_class", adapter!("block.c")),
+    ("define_pool_class", adapter!("foundation_pool.c")),
+    ("associate", adapter!("associate.c")),
+    ("adapt", adapter!("adapt.c")),
+];
+
+/// Stands for the prototypes that the table of operations gives.
+const ENTRY_POINTS: &str = "";
+
+/// The names of the runtimes' symbols that the adapter declares.
+pub const ADAPTER_IMPORTS: &str = include_str!(concat!(env!("OUT_DIR"), "/imports.txt"));
+
+/// All that `code` needs in front of it.
+pub fn support(code: &str) -> String {
+    // It makes the linker keep the library, whatever else is called.
+    let mut needed = BTreeSet::from(["objc_release", "id"]);
+    needed.extend(identifiers(code));
+    let mut pieces = Vec::new();
+    for &(names, text) in PIECES.iter().rev() {
+        if names == ENTRY_POINTS {
+            pieces.push(prototypes(|symbol| needed.contains(symbol)));
+        } else if words(names).any(|name| needed.contains(name)) {
+            let is_paragraph = text.lines().count() > 2;
+            pieces.push(format!("{}{text}", if is_paragraph { "\n" } else { "" }));
+            needed.extend(identifiers(text));
+            // A piece may declare a runtime's symbols, or define its own version of an earlier one.
+            let provided = text
+                .lines()
+                .filter(|line| line.starts_with("extern ") || line.starts_with("#define"));
+            let provided = provided
+                .flat_map(words)
+                .filter(|name| name.contains("objc_") || *name == "widen_race");
+            for name in provided.filter(|&name| name != "objc_release" && !mentions(code, name)) {
+                needed.remove(name);
+            }
+        }
+    }
+    pieces.into_iter().rev().collect()
+}
+
+/// The words of some C that are outside its comments and strings.
+fn identifiers(code: &str) -> impl Iterator<Item = &str> {
+    let uncommented = code.split("/*").enumerate().map(|(index, part)| match index {
+        0 => part,
+        _ => part.split_once("*/").map_or("", |(_, after)| after),
+    });
+    uncommented.flat_map(|part| part.split('"').step_by(2)).flat_map(words)
+}
+
+/// Declares the entry points that are `wanted`, by their rows in the table.
+fn prototypes(wanted: impl Fn(&str) -> bool) -> String {
+    let declaration = |result: &str| {
+        let prototypes = Operation::ALL.iter().filter_map(|operation| {
+            let (symbol, row) =
+                (operation.symbol().filter(|symbol| wanted(symbol))?, operation.row());
+            let [to, from] = row.form.sorts();
+            let to = to.filter(|_| is_given_its_variable(*operation)).map(|_| "id *");
+            let from = from.map(|sort| if sort == Sort::Weak { "id *" } else { "id" });
+            let parameters = Vec::from_iter(to.into_iter().chain(from)).join(", ");
+            let parameters = if parameters.is_empty() { "void" } else { &parameters };
+            ((row.gives == Gives::Nothing) == (result == "void"))
+                .then(|| format!("{symbol}({parameters})"))
+        });
+        let prototypes = Vec::from_iter(prototypes);
+        String::from_iter(
+            prototypes.chunks(3).map(|line| format!("extern {result} {};\n", line.join(", "))),
+        )
+    };
+    declaration("id") + &declaration("void")
+}
+
+/// Whether an entry point writes its variable itself, and is not assigned to it.
+pub fn is_given_its_variable(operation: Operation) -> bool {
+    matches!(operation.row().gives, Gives::Nothing | Gives::Stored)
+}

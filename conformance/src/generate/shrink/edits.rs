@@ -1,0 +1,321 @@
+//! The changes that the shrinker tries.
+
+use super::SHORT;
+use crate::lang::{Effect, Index, Kind, Operand, Operation, Plan, Program, Race, Script, Sort};
+use crate::lang::{Statement, Var, walk, walk_mut};
+use std::ops::RangeInclusive;
+
+/// Pairs of edits are many, so they are tried only on quick programs that are nearly short enough.
+const PAIRED_LENGTH: RangeInclusive<usize> = 6..=13;
+const PAIRED_STEPS: u64 = 2500;
+
+/// Statements are numbered in the order that [`walk`] visits them.
+#[derive(Clone, Debug)]
+pub(super) enum Edit {
+    /// Deletes a statement and those after it in its block, up to this many in all.
+    Delete { at: usize, count: usize },
+    /// Replaces a statement, but keeps its block.
+    Replace { at: usize, with: Statement },
+    /// Moves a block's statements out of it.
+    Unwrap { at: usize },
+    /// Puts `later` in place of a statement, and that statement's block after it.
+    Later { at: usize },
+    /// Uses one name for two.
+    Merge { sort: Sort, from: u16, into: u16 },
+    /// Makes an array a single variable.
+    Flatten { sort: Sort, name: u16 },
+    /// Deletes a statement, and makes up for it with more repetitions of another.
+    Absorb { at: usize, repeat: usize, more: u32 },
+    /// Deletes a copy from one strong variable to another, and uses one name for both.
+    Alias { at: usize, from: u16, into: u16 },
+    /// Makes one repeat of a repeat that holds only another.
+    Fuse { at: usize },
+    /// Swaps a statement with the next. That is no simpler, so it is only ever the first of a pair.
+    Swap { at: usize },
+    /// Makes an edit, and then deletes a statement that the edit may have made needless.
+    Pair { first: Box<Edit>, at: usize },
+    /// Deletes a move of a race.
+    DeleteMove { side: usize, at: usize },
+    /// Makes a race's objects plain.
+    PlainRace,
+}
+
+impl Edit {
+    /// The order of trying: large deletions first.
+    pub fn rank(&self) -> (u8, usize, usize) {
+        match *self {
+            Self::Delete { at, count } => (0, usize::MAX - count, at),
+            Self::Replace { at, .. } => (1, at, 0),
+            Self::Unwrap { at }
+            | Self::Later { at }
+            | Self::Fuse { at }
+            | Self::Alias { at, .. }
+            | Self::Swap { at } => (2, at, 0),
+            Self::Pair { .. } => (5, 0, 0),
+            Self::Flatten { .. } | Self::Merge { .. } => (3, 0, 0),
+            Self::Absorb { .. } | Self::DeleteMove { .. } | Self::PlainRace => (4, 0, 0),
+        }
+    }
+}
+
+pub(super) fn edits(script: &Script) -> Vec<Edit> {
+    let mut edits = match script {
+        Script::Program(program) | Script::Soak { program, .. } => program_edits(program),
+        Script::Race(Race { sides, .. }) => {
+            let moves = (0..2).flat_map(|side| {
+                (0..sides[side].len()).map(move |at| Edit::DeleteMove { side, at })
+            });
+            moves.chain([Edit::PlainRace]).collect()
+        }
+    };
+    edits.sort_by_key(Edit::rank);
+    edits
+}
+
+fn program_edits(program: &Program) -> Vec<Edit> {
+    let mut edits = Vec::new();
+    deletions(&program.statements, &mut 0, &mut edits);
+    let mut statements = Vec::new();
+    walk(&program.statements, &mut |statement| statements.push(statement));
+    let Plan { arrays, steps, .. } = Plan::new(program);
+    let objects =
+        arrays.iter().filter(|array| array.sort == Sort::Strong && statements.len() <= SHORT);
+    let objects: Vec<_> = objects.map(|array| Var::plain(array.name).into()).collect();
+    for (at, statement) in statements.iter().enumerate() {
+        edits.extend(
+            simpler(statement, &objects).into_iter().map(|with| Edit::Replace { at, with }),
+        );
+        if !statement.body().is_empty() {
+            edits.push(Edit::Unwrap { at });
+        }
+        // It may be there only to keep a claim from the call site of the return before it.
+        let previous = at.checked_sub(1).and_then(|at| statements[at].operation());
+        let may_be_pending = previous.is_some_and(|operation| operation.has(Effect::Returns));
+        if may_be_pending && statement.operation() != Some(Operation::Later) {
+            edits.push(Edit::Later { at });
+        }
+        match statement {
+            Statement::Repeat { body, .. } if matches!(body[..], [Statement::Repeat { .. }]) => {
+                edits.push(Edit::Fuse { at })
+            }
+            Statement::Do { operation, to: Operand::Var(to), from: Operand::Var(from) }
+                if operation.row().form.sorts() == [Some(Sort::Strong); 2] =>
+            {
+                edits.push(Edit::Alias { at, from: to.name, into: from.name });
+            }
+            _ => {}
+        }
+    }
+    for (position, array) in arrays.iter().enumerate() {
+        let (sort, name) = (array.sort, array.name);
+        edits.push(Edit::Flatten { sort, name });
+        let earlier = arrays[..position]
+            .iter()
+            .filter(|other| other.sort == sort && statements.len() <= SHORT);
+        edits.extend(earlier.map(|other| Edit::Merge { sort, from: name, into: other.name }));
+    }
+    if PAIRED_LENGTH.contains(&statements.len()) && steps <= PAIRED_STEPS {
+        let single = |edit: &&Edit| {
+            !matches!(
+                edit,
+                Edit::Delete { count: 2.., .. }
+                    | Edit::Flatten { .. }
+                    | Edit::Replace { with: Statement::Repeat { .. }, .. }
+            )
+        };
+        let swaps = (0..statements.len()).map(|at| Edit::Swap { at });
+        let firsts: Vec<_> = edits.iter().filter(single).cloned().chain(swaps).collect();
+        for first in firsts {
+            edits.extend(
+                (0..statements.len()).map(|at| Edit::Pair { first: Box::new(first.clone()), at }),
+            );
+        }
+    }
+    for (repeat, statement) in statements.iter().enumerate() {
+        if statements.len() <= SHORT && matches!(statement, Statement::Repeat { .. }) {
+            for (at, other) in statements.iter().enumerate().filter(|&(at, _)| at != repeat) {
+                let runs = if let Statement::Repeat { times, .. } = other { *times } else { 1 };
+                edits.extend([1, 2, 3].map(|weight| Edit::Absorb {
+                    at,
+                    repeat,
+                    more: runs * weight,
+                }));
+            }
+        }
+    }
+    edits
+}
+
+/// Halves, quarters and so on of each block, and every pair of neighbours.
+fn deletions(statements: &[Statement], number: &mut usize, edits: &mut Vec<Edit>) {
+    for (position, statement) in statements.iter().enumerate() {
+        let sizes = (0..=statements.len().ilog2()).map(|power| 1 << power);
+        let sizes = sizes.filter(|&count| count <= 2 || position % count == 0);
+        edits.extend(sizes.map(|count| Edit::Delete { at: *number, count }));
+        *number += 1;
+        deletions(statement.body(), number, edits);
+    }
+}
+
+/// Plainer statements that might do in place of `statement`, with empty blocks.
+fn simpler(statement: &Statement, objects: &[Operand]) -> Vec<Statement> {
+    let body = Vec::new;
+    match *statement {
+        Statement::Repeat { times, stride, .. } => {
+            let cuts = (0..times.max(1).ilog2()).map(|power| times - (times >> (power + 1)));
+            // A fault may need a certain remainder, which halving would lose.
+            let low_bits =
+                (3..times.max(1).ilog2()).map(|power| (1 << power) + times % (1 << power));
+            let counts = [2, 5].into_iter().filter(|&few| few < times).chain(low_bits).chain(cuts);
+            let counts = counts.map(|times| Statement::Repeat { times, stride, body: body() });
+            [Statement::Repeat { times, stride: 1, body: body() }]
+                .into_iter()
+                .chain(counts)
+                .collect()
+        }
+        Statement::New { to, .. } => vec![Operation::Release.of(to), Statement::plain_object(to)],
+        Statement::Do { operation, to, from } => simpler_calls(operation, to, from, objects),
+        Statement::On { .. } | Statement::RunLoop(_) | Statement::Expect(_) => Vec::new(),
+    }
+}
+
+fn simpler_calls(
+    operation: Operation,
+    to: Operand,
+    from: Operand,
+    objects: &[Operand],
+) -> Vec<Statement> {
+    let [to_sort, from_sort] = operation.row().form.sorts();
+    let mut simpler = Vec::new();
+    if to_sort == Some(Sort::Strong) && to != Operand::Nil {
+        simpler.extend((operation == Operation::Load).then(|| operation.of(from)));
+        simpler.push(Operation::Release.of(to));
+    }
+    simpler.extend(operation.row().plainer.iter().map(|plainer| plainer.assign(to, from)));
+    if from_sort == Some(Sort::Strong) && from != Operand::Nil {
+        simpler.push(operation.assign(to, Operand::Nil));
+    }
+    // Naming an object directly can make the statements that led to it needless.
+    let direct = match (to_sort, from_sort) {
+        (Some(Sort::Weak), Some(Sort::Weak)) => Some(Operation::StoreWeak),
+        (_, Some(Sort::Weak)) if operation.has(Effect::Pools) => Some(Operation::RetainAutorelease),
+        (_, Some(Sort::Weak)) => (to != Operand::Nil).then_some(Operation::Retain),
+        _ => (from == Operand::Result && !operation.has(Effect::Claims)).then_some(operation),
+    };
+    simpler.extend(
+        direct.iter().flat_map(|direct| objects.iter().map(|&from| direct.assign(to, from))),
+    );
+    simpler
+}
+
+pub(super) fn apply(edit: &Edit, mut script: Script) -> Script {
+    match (&mut script, edit) {
+        (Script::Race(race), &Edit::DeleteMove { side, at }) => _ = race.sides[side].remove(at),
+        (Script::Race(race), _) => race.kind = Kind::Plain,
+        (Script::Program(program) | Script::Soak { program, .. }, _) => {
+            edit_program(edit, &mut program.statements)
+        }
+    }
+    script
+}
+
+fn edit_program(edit: &Edit, statements: &mut Vec<Statement>) {
+    let mut each_var = |sort, name, change: &dyn Fn(&mut Var)| {
+        walk_mut(statements, &mut |statement| {
+            statement.vars_mut(|other, var| {
+                if (other, var.name) == (sort, name) {
+                    change(var)
+                }
+            })
+        });
+    };
+    match *edit {
+        Edit::Merge { sort, from, into } => each_var(sort, from, &|var| var.name = into),
+        Edit::Flatten { sort, name } => each_var(sort, name, &|var| var.index = Index::At(0)),
+        Edit::Delete { at, count } => change(statements, at, |block, index| {
+            _ = block.drain(index..block.len().min(index + count))
+        }),
+        Edit::Replace { at, ref with } => change(statements, at, |block, index| {
+            let body = block[index].body_mut().map(std::mem::take);
+            block[index] = with.clone();
+            if let (Some(body), Some(block)) = (body, block[index].body_mut()) {
+                *block = body;
+            }
+        }),
+        Edit::Unwrap { at } => change(statements, at, unwrap),
+        Edit::Later { at } => change(statements, at, |block, index| {
+            let body = block[index].body().to_vec();
+            block
+                .splice(index..=index, [Operation::Later.of(Operand::Nil)].into_iter().chain(body));
+        }),
+        Edit::Absorb { at, repeat, more } => {
+            change(statements, repeat, |block, index| {
+                if let Statement::Repeat { times, .. } = &mut block[index] {
+                    *times = times.saturating_add(more);
+                }
+            });
+            change(statements, at, |block, index| _ = block.remove(index));
+        }
+        Edit::Alias { at, from, into } => {
+            each_var(Sort::Strong, from, &|var| var.name = into);
+            edit_program(&Edit::Delete { at, count: 1 }, statements);
+        }
+        Edit::Fuse { at } => change(statements, at, |block, index| {
+            if let Statement::Repeat { times: outer, body, .. } = &mut block[index]
+                && let Some(Statement::Repeat { times, stride, body }) = body.pop()
+            {
+                block[index] =
+                    Statement::Repeat { times: times.saturating_mul(*outer), stride, body };
+            }
+        }),
+        Edit::Swap { at } => change(statements, at, |block, index| {
+            let next = (index + 1).min(block.len() - 1);
+            block.swap(index, next);
+        }),
+        Edit::Pair { ref first, at } => {
+            edit_program(first, statements);
+            edit_program(&Edit::Delete { at, count: 1 }, statements);
+        }
+        Edit::DeleteMove { .. } | Edit::PlainRace => {}
+    }
+}
+
+/// Puts a block's statements in its place, or after it if it makes an object.
+fn unwrap(block: &mut Vec<Statement>, index: usize) {
+    let mut body = block[index].body_mut().map(std::mem::take).unwrap_or_default();
+    match block[index] {
+        Statement::New { .. } => body.insert(0, block[index].clone()),
+        Statement::Repeat { .. } => walk_mut(&mut body, &mut |statement| {
+            statement.vars_mut(|_, var| {
+                if var.index == Index::Loop {
+                    var.index = Index::At(0)
+                }
+            });
+        }),
+        _ => {}
+    }
+    block.splice(index..=index, body);
+}
+
+/// Calls `change` with the block that holds statement number `at`, and its index there, if there is
+/// such a statement.
+fn change(
+    statements: &mut Vec<Statement>,
+    mut at: usize,
+    change: impl FnOnce(&mut Vec<Statement>, usize),
+) {
+    let (mut block, mut index) = (statements, 0);
+    while at > 0 && index < block.len() {
+        let mut inside = 0;
+        walk(block[index].body(), &mut |_| inside += 1);
+        at -= 1;
+        if at < inside {
+            (block, index) = (block[index].body_mut().expect("it has statements inside"), 0);
+        } else {
+            (at, index) = (at - inside, index + 1);
+        }
+    }
+    if index < block.len() {
+        change(block, index);
+    }
+}

@@ -1,0 +1,404 @@
+//! Turns text into a script.
+
+use super::lex::{Lexer, Token};
+use super::text::SyntaxError;
+use super::{Context, Effect, Expectation, Feature, Form, Index, Kind, Move, Operand, Operation};
+use super::{MAX_NESTING, MAX_STEPS, MAX_VARIABLES};
+use super::{Plan, Program, Race, Script, Sort, Statement, Var};
+use std::collections::{HashMap, HashSet};
+
+type Parsed<T> = Result<T, SyntaxError>;
+
+/// The only words that cannot name a variable. Adding one would break stored scripts, so an
+/// operation's word is not among them: what stands around it tells which is meant.
+const KEYWORDS: [&str; 18] = [
+    "alive", "count", "dealloc", "declare", "expect", "gone", "live", "local", "new", "nil",
+    "none", "on", "race", "repeat", "result", "run-loop", "self", "soak",
+];
+
+pub(super) fn script(text: &str) -> Parsed<Script> {
+    let mut parser = Parser {
+        lexer: Lexer::new(text),
+        verbs_used_as_names: verbs_used_as_names(text),
+        numbers: HashMap::new(),
+        names: Vec::new(),
+        depth: 0,
+    };
+    parser.lexer.skip_breaks();
+    let start = parser.lexer.offset;
+    if parser.lexer.eat_word("race") {
+        return parser.race().map(Script::Race);
+    }
+    if !parser.lexer.eat_word("soak") {
+        return parser.program(start).map(Script::Program);
+    }
+    let repeats = parser.lexer.number(Script::MAX_REPEATS)?;
+    parser.end_of_statement()?;
+    let program = parser.program(start)?;
+    if Plan::new(&program).features.contains(Feature::Threads) {
+        return Err(parser
+            .lexer
+            .error(start, "a soak runs on one thread, so it cannot name others"));
+    }
+    if Plan::new(&program).expects {
+        return Err(parser
+            .lexer
+            .error(start, "a soak measures the heap, so it takes no `expect` lines"));
+    }
+    Ok(Script::Soak { repeats, program })
+}
+
+/// The operations whose words `text` assigns to or declares, anywhere, as variables.
+fn verbs_used_as_names(text: &str) -> HashSet<Operation> {
+    let (mut lexer, mut found, mut declaring) = (Lexer::new(text), HashSet::new(), false);
+    while lexer.next != Token::End {
+        let operation = Operation::spelled(lexer.word());
+        declaring = lexer.word() == "declare" || declaring && !lexer.at_statement_end();
+        lexer.advance();
+        found.extend(operation.filter(|_| declaring || lexer.continues_a_variable()));
+    }
+    found
+}
+
+struct Name<'t> {
+    spelling: &'t str,
+    first_seen: usize,
+    /// Unknown while it has only been declared, or only stood before an `=`.
+    sort: Option<Sort>,
+    assigned: bool,
+}
+
+struct Parser<'t> {
+    lexer: Lexer<'t>,
+    verbs_used_as_names: HashSet<Operation>,
+    numbers: HashMap<String, u16>,
+    names: Vec<Name<'t>>,
+    depth: usize,
+}
+
+impl Parser<'_> {
+    fn program(&mut self, start: usize) -> Parsed<Program> {
+        let statements = self.statements(Context::default())?;
+        if self.lexer.next != Token::End {
+            return Err(self.lexer.error(self.lexer.offset, "this `}` closes nothing"));
+        }
+        // It would run as the null case, but is nearly always a slip of the pen.
+        if let Some(name) = self.names.iter().find(|name| !name.assigned) {
+            let cause = format!(
+                "nothing gives `{0}` a value; if that is meant, write `declare {0}`",
+                name.spelling
+            );
+            return Err(self.lexer.error(name.first_seen, cause));
+        }
+        let names = self.names.iter().map(|name| name.spelling.into()).collect();
+        let program = Program { statements, names };
+        match Plan::new(&program).excess() {
+            Some(excess) => Err(self.lexer.error(start, excess)),
+            None => Ok(program),
+        }
+    }
+
+    fn statements(&mut self, context: Context) -> Parsed<Vec<Statement>> {
+        let mut statements = Vec::new();
+        loop {
+            self.lexer.skip_breaks();
+            if self.lexer.at_statement_end() {
+                return Ok(statements);
+            }
+            if self.lexer.eat_word("declare") {
+                for name in self.list(Self::name)? {
+                    self.names[usize::from(name)].assigned = true;
+                }
+            } else {
+                statements.push(self.statement(context)?);
+            }
+            self.end_of_statement()?;
+        }
+    }
+
+    fn end_of_statement(&self) -> Parsed<()> {
+        match self.lexer.at_statement_end() {
+            true => Ok(()),
+            false => Err(self.lexer.expected("a new line or `;`")),
+        }
+    }
+
+    fn statement(&mut self, context: Context) -> Parsed<Statement> {
+        let start = self.lexer.offset;
+        let mut statement = self.head()?;
+        let inside = context.inside(&statement);
+        let takes_block = !matches!(statement, Statement::New { .. }) || self.block_follows();
+        if takes_block && let Some(body) = statement.body_mut() {
+            *body = self.block(|parser| parser.statements(inside))?;
+        }
+        if let Some(objection) = context.objection(&statement) {
+            return Err(self.lexer.error(start, objection));
+        }
+        if let Some((_, var)) = statement.target() {
+            self.names[usize::from(var.name)].assigned = true;
+        }
+        Ok(statement)
+    }
+
+    fn block_follows(&self) -> bool {
+        let mut ahead = self.lexer.clone();
+        ahead.skip_breaks();
+        ahead.next == Token::Mark('{')
+    }
+
+    fn block<T>(&mut self, contents: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
+        self.lexer.skip_breaks();
+        let open = self.lexer.offset;
+        self.lexer.mark('{')?;
+        self.depth += 1;
+        if self.depth > MAX_NESTING {
+            return Err(self
+                .lexer
+                .error(open, format!("blocks nest more than {MAX_NESTING} deep")));
+        }
+        let contents = contents(self)?;
+        self.depth -= 1;
+        match self.lexer.eat_mark('}') {
+            true => Ok(contents),
+            false => Err(self.lexer.error(open, "this `{` is never closed")),
+        }
+    }
+
+    /// A statement without its block.
+    fn head(&mut self) -> Parsed<Statement> {
+        let body = Vec::new();
+        Ok(if let Some(operation) = self.verb(|form| !matches!(form, Form::Assigns(..))) {
+            match operation.row().form {
+                Form::Defines(sort) => operation.assign(self.var(sort)?, Operand::Nil),
+                _ => operation.of(self.source(operation)?),
+            }
+        } else if self.lexer.eat_word("repeat") {
+            let times = self.lexer.number(MAX_STEPS as u32)?;
+            let stepped = self.lexer.eat_word("step");
+            let stride = if stepped { self.lexer.number(u32::MAX)? } else { 1 };
+            Statement::Repeat { times, stride, body }
+        } else if self.lexer.eat_word("on") {
+            Statement::On { thread: self.var(Sort::Thread)?, body }
+        } else if self.lexer.eat_word("run-loop") {
+            Statement::RunLoop(body)
+        } else if self.lexer.eat_word("expect") {
+            Statement::Expect(Box::new(self.expectation()?))
+        } else {
+            self.assignment()?
+        })
+    }
+
+    /// Takes the next word if it is the verb of an operation whose form `fits`, and no variable.
+    fn verb(&mut self, fits: impl Fn(Form) -> bool) -> Option<Operation> {
+        let operation = Operation::spelled(self.lexer.word())?;
+        let mut ahead = self.lexer.clone();
+        ahead.advance();
+        let form = operation.row().form;
+        // `a = claim` copies a variable of that name, if the script has one.
+        let is_copied = matches!(form, Form::Assigns(..) | Form::MayAssign(..))
+            && ahead.at_statement_end()
+            && self.verbs_used_as_names.contains(&operation);
+        if !fits(form) || ahead.continues_a_variable() || is_copied {
+            return None;
+        }
+        self.lexer = ahead;
+        Some(operation)
+    }
+
+    fn assignment(&mut self) -> Parsed<Statement> {
+        let (start, first) = (self.lexer.offset, self.lexer.next.clone());
+        let unknown = match self.lexer.word() {
+            "soak" | "race" => "must be the first statement of its script",
+            word if word == "new" || Operation::spelled(word).is_some() => {
+                "needs a variable and `=` before it"
+            }
+            _ => "is no statement, and no `=` follows it",
+        };
+        let to = match self.lexer.eat_word("local") {
+            true => Some(Operand::Local),
+            false if self.at_name() => Some(self.unsorted_var()?.into()),
+            false => None,
+        };
+        let Some(to) = to.filter(|_| self.lexer.eat_mark('=')) else {
+            return Err(self.lexer.error(start, format!("{first} {unknown}")));
+        };
+        let variable = |parser: &mut Self, sort| match to {
+            Operand::Var(var) => parser.sort(var, sort, start),
+            _ => Err(parser.lexer.error(start, "`local` can only retain, store, claim or load")),
+        };
+        if self.lexer.eat_word("new") {
+            let kind = self.lexer.eat().unwrap_or_default();
+            return Ok(Statement::New {
+                to: variable(self, Sort::Strong)?,
+                kind,
+                body: Vec::new(),
+            });
+        }
+        let assigns = |form| matches!(form, Form::Assigns(..) | Form::MayAssign(..));
+        let operation = self.verb(assigns).unwrap_or(Operation::StoreStrong);
+        if let [Some(sort), _] = operation.row().form.sorts()
+            && (to, sort) != (Operand::Local, Sort::Strong)
+        {
+            variable(self, sort)?;
+        }
+        Ok(operation.assign(to, self.source(operation)?))
+    }
+
+    fn expectation(&mut self) -> Parsed<Expectation> {
+        let object = |parser: &mut Self| parser.var(Sort::Strong);
+        Ok(if self.lexer.eat_word("dealloc") {
+            let none = self.lexer.eat_word("none");
+            Expectation::Deallocs(if none { Vec::new() } else { self.list(object)? })
+        } else if self.lexer.eat_word("alive") {
+            Expectation::Alive(object(self)?)
+        } else if self.lexer.eat_word("gone") {
+            Expectation::Gone(object(self)?)
+        } else if self.lexer.eat_word("live") {
+            Expectation::Live(self.lexer.number(u32::MAX)?)
+        } else if self.lexer.eat_word("count") {
+            Expectation::Count(object(self)?, self.lexer.number(u32::MAX)?)
+        } else {
+            let start = self.lexer.offset;
+            let var = self.unsorted_var()?;
+            let name = &self.names[usize::from(var.name)];
+            let Some(sort @ (Sort::Strong | Sort::Weak | Sort::Unretained)) = name.sort else {
+                let cause = format!(
+                    "expected `dealloc`, `alive`, `gone`, `live`, `count` or an object variable \
+                     that is named above, found `{}`",
+                    name.spelling
+                );
+                return Err(self.lexer.error(start, cause));
+            };
+            let nil = self.lexer.eat_word("nil");
+            Expectation::Holds(sort, var, if nil { None } else { Some(object(self)?) })
+        })
+    }
+
+    fn list<T>(&mut self, item: impl Fn(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.lexer.eat_mark(',') {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    /// The operand that follows an operation's verb.
+    fn source(&mut self, operation: Operation) -> Parsed<Operand> {
+        match operation.row().form.sorts()[1] {
+            None => Ok(Operand::Nil),
+            _ if operation.has(Effect::Claims) && self.lexer.at_statement_end() => {
+                Ok(Operand::Result)
+            }
+            Some(Sort::Strong) => self.operand(),
+            Some(sort) => Ok(self.var(sort)?.into()),
+        }
+    }
+
+    fn operand(&mut self) -> Parsed<Operand> {
+        let operand = match self.lexer.word() {
+            "nil" => Operand::Nil,
+            "self" => Operand::Dying,
+            "result" => Operand::Result,
+            "local" => Operand::Local,
+            _ => return Ok(self.var(Sort::Strong)?.into()),
+        };
+        self.lexer.advance();
+        Ok(operand)
+    }
+
+    fn var(&mut self, sort: Sort) -> Parsed<Var> {
+        let start = self.lexer.offset;
+        if !self.at_name() {
+            return Err(self.lexer.expected(&format!("the name of {sort}")));
+        }
+        let var = self.unsorted_var()?;
+        self.sort(var, sort, start)
+    }
+
+    /// Settles what `var` holds, or checks that against its earlier use.
+    fn sort(&mut self, var: Var, sort: Sort, offset: usize) -> Parsed<Var> {
+        let name = &mut self.names[usize::from(var.name)];
+        match *name.sort.get_or_insert(sort) {
+            known if known == sort => Ok(var),
+            known => {
+                let cause = format!("`{}` is {known}, but {sort} is needed here", name.spelling);
+                Err(self.lexer.error(offset, cause))
+            }
+        }
+    }
+
+    fn unsorted_var(&mut self) -> Parsed<Var> {
+        let name = self.name()?;
+        if !self.lexer.eat_mark('[') {
+            return Ok(Var::plain(name));
+        }
+        let index = match self.lexer.eat_word("i") {
+            true => Index::Loop,
+            false => Index::At(self.lexer.number(MAX_VARIABLES as u32)?),
+        };
+        self.lexer.mark(']')?;
+        Ok(Var { name, index })
+    }
+
+    fn at_name(&self) -> bool {
+        let word = self.lexer.word();
+        word.starts_with(|c: char| c.is_alphabetic() || c == '_') && !KEYWORDS.contains(&word)
+    }
+
+    fn name(&mut self) -> Parsed<u16> {
+        if !self.at_name() {
+            return Err(self.lexer.expected("a name"));
+        }
+        let number = match self.numbers.get(self.lexer.word()) {
+            Some(&number) => number,
+            None => {
+                let first_seen = self.lexer.offset;
+                let number = u16::try_from(self.names.len()).map_err(|_| {
+                    self.lexer
+                        .error(first_seen, "more than 65536 names; use an array, as in `a[7]`")
+                })?;
+                let spelling = self.lexer.spelling();
+                self.numbers.insert(self.lexer.word().into(), number);
+                self.names.push(Name { spelling, first_seen, sort: None, assigned: false });
+                number
+            }
+        };
+        self.lexer.advance();
+        Ok(number)
+    }
+
+    fn race(&mut self) -> Parsed<Race> {
+        let rounds = self.lexer.number(Race::MAX_ROUNDS)?;
+        let start = self.lexer.offset;
+        let kind: Kind = self.lexer.eat().unwrap_or_default();
+        if !kind.is_mortal() {
+            return Err(self.lexer.error(start, "a race needs objects that can be deallocated"));
+        }
+        let sides = [self.block(Self::moves)?, self.block(Self::moves)?];
+        self.lexer.skip_breaks();
+        match self.lexer.next {
+            Token::End => Ok(Race { rounds, kind, sides }),
+            _ => Err(self.lexer.expected("nothing after a race's two blocks")),
+        }
+    }
+
+    fn moves(&mut self) -> Parsed<Vec<Move>> {
+        let mut moves = Vec::new();
+        self.lexer.skip_breaks();
+        while !self.lexer.at_statement_end() {
+            let start = self.lexer.offset;
+            let mut words = Vec::new();
+            while !self.lexer.at_statement_end() {
+                words.push(self.lexer.spelling().to_lowercase());
+                self.lexer.advance();
+            }
+            moves.push(words.join(" ").parse().map_err(|_| {
+                let all = <Move as strum::VariantArray>::VARIANTS.iter().map(Move::to_string);
+                let all = all.collect::<Vec<_>>().join("; ");
+                self.lexer.error(start, format!("a race can only use these steps: {all}"))
+            })?);
+            self.lexer.skip_breaks();
+        }
+        Ok(moves)
+    }
+}

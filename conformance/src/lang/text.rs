@@ -1,0 +1,62 @@
+//! Reading the text files that people write, and saying where one is wrong.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+/// The largest script or known-failures file, in bytes.
+pub const MAX_BYTES: usize = 16 << 20;
+
+/// A mistake in a text, and its place.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{line}:{column}: {cause}")]
+pub struct SyntaxError {
+    /// The line, from 1.
+    pub line: usize,
+    /// The character within the line, from 1.
+    pub column: usize,
+    /// What is wrong.
+    pub cause: String,
+}
+
+impl SyntaxError {
+    /// An error at this byte offset of `text`.
+    pub fn at(text: &str, offset: usize, cause: impl Into<String>) -> Self {
+        let before = text[..offset].replace("\r\n", "\n");
+        let last = before.rsplit(['\n', '\r']).next().unwrap_or_default();
+        Self {
+            line: before.split(['\n', '\r']).count(),
+            column: last.chars().count() + 1,
+            cause: cause.into(),
+        }
+    }
+}
+
+/// Why a file could not be used.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    /// It could not be read.
+    #[error("{}: {}", .0.display(), .1)]
+    Io(PathBuf, std::io::Error),
+    /// It is over [`MAX_BYTES`].
+    #[error("{}: the file is larger than {} MiB", .0.display(), MAX_BYTES >> 20)]
+    TooLarge(PathBuf),
+    /// It has a mistake.
+    #[error("{}:{}", .0.display(), .1)]
+    Syntax(PathBuf, SyntaxError),
+}
+
+/// Reads a file as UTF-8, or as its byte-order mark says, and parses it.
+pub fn load<T>(
+    path: &Path,
+    parse: impl FnOnce(&str) -> Result<T, SyntaxError>,
+) -> Result<T, ReadError> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| ReadError::Io(path.into(), error))?;
+    if bytes.len() > MAX_BYTES {
+        return Err(ReadError::TooLarge(path.into()));
+    }
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    parse(&text).map_err(|error| ReadError::Syntax(path.into(), error))
+}

@@ -1,0 +1,197 @@
+//! A shared library as a [`Port`]: a C port, or a whole Objective-C runtime with no glue.
+//!
+//! # Safety
+//!
+//! The `unsafe` blocks of this module rest on two invariants.
+//!
+//! - **L1.** A library is never unloaded, and each symbol has the type that Clang's document,
+//!   `arc_port.h` or the runtime's public header gives it.
+//! - **L2.** The caller keeps the contract of [`Port`], which is that of the entry points.
+//!
+//! A faulty library can break the first, which is why a check opens one only in its workers.
+
+mod adapter;
+mod call_site;
+mod hooks;
+mod load;
+
+pub use adapter::{Family, stop_pausing};
+pub use hooks::hook_of;
+pub use load::OpenError;
+
+use super::{Activity, Claim, Description, Id, Kind, Life, Port, Return, Token};
+use crate::lang::{Features, Operation, Operations};
+use call_site::EntryPoint;
+use hooks::Hooks;
+use load::{Symbols, present};
+use std::path::Path;
+
+/// A runtime that was loaded from a file. It stays loaded until the process ends.
+pub struct Library {
+    /// By [`Operation`]. Each is called as the type that it really has.
+    entry_points: [Option<unsafe extern "C" fn()>; Operation::ALL.len()],
+    hooks: Hooks,
+    family: Family,
+    has_address_sanitizer: bool,
+}
+
+impl Library {
+    /// Loads the library at `path`, and puts it in the mode with this index in
+    /// [`Family::modes`]. Mode 0 is the default, which every library has.
+    ///
+    /// This runs the library's code. A process can open one Objective-C runtime, once.
+    pub fn open(path: &Path, mode: usize) -> Result<Self, OpenError> {
+        let symbols = Symbols::load(path)?;
+        if !symbols.has("objc_release") {
+            return Err(OpenError::NoEntryPoints(path.into()));
+        }
+        let (family, hooks) = match Hooks::of_c_port(&symbols) {
+            Some(hooks) => (Family::CPort, hooks),
+            None => {
+                let (family, constructors) = adapter::adapt(&symbols, mode)?;
+                (family, Hooks::of_adapter(constructors))
+            }
+        };
+        if mode >= family.modes().len() {
+            return Err(OpenError::NoSuchMode(path.into(), mode));
+        }
+        // SAFETY: L1: each symbol in the table of operations is a function.
+        let find = |index: usize| unsafe { symbols.get(Operation::ALL[index].symbol()?) };
+        let has_address_sanitizer = symbols.imports("__asan_init");
+        Ok(Self { entry_points: std::array::from_fn(find), hooks, family, has_address_sanitizer })
+    }
+
+    /// What it is, and what it lacks.
+    pub fn describe(&self) -> Description {
+        Description::new(self.family, self.features(), self.missing(), self.has_address_sanitizer)
+    }
+
+    fn missing(&self) -> Operations {
+        let all = Operation::entry_points(Features::all()).iter();
+        all.filter(|&operation| self.entry_points[operation as usize].is_none()).collect()
+    }
+
+    /// # Safety
+    ///
+    /// `F` is the type of this entry point, as a function pointer.
+    #[inline(always)]
+    unsafe fn entry_point<F>(&self, operation: Operation) -> F {
+        // SAFETY: all function pointers have one size, and the caller vouches for the type.
+        unsafe { std::mem::transmute_copy(&present(self.entry_points[operation as usize])) }
+    }
+
+    /// The entry point of a return or a claim.
+    #[inline(always)]
+    fn unary(&self, operation: Operation) -> EntryPoint {
+        debug_assert!(!operation.row().effects.is_empty());
+        // SAFETY: L1: each of those takes an object and returns one.
+        unsafe { self.entry_point(operation) }
+    }
+}
+
+/// Implements methods of [`Port`] by the entry points of these operations.
+macro_rules! forward {
+    ($($method:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? = $operation:ident;)*) => {$(
+        #[inline]
+        unsafe fn $method(&self, $($argument: $type),*) $(-> $result)? {
+            type Function = unsafe extern "C" fn($($type),*) $(-> $result)?;
+            // SAFETY: the method has the entry point's signature (L1) and precondition (L2).
+            unsafe { self.entry_point::<Function>(Operation::$operation)($($argument),*) }
+        }
+    )*};
+}
+
+impl Port for Library {
+    forward! {
+        pop(pool: Token) = Pop;
+        retain(object: Id) -> Id = Retain;
+        release(object: Id) = Release;
+        autorelease(object: Id) -> Id = Autorelease;
+        retain_autorelease(object: Id) -> Id = RetainAutorelease;
+        store_strong(variable: *mut Id, object: Id) = StoreStrong;
+        autorelease_return(object: Id) -> Id = Return;
+        retain_autorelease_return(object: Id) -> Id = RetainReturn;
+        init_weak(variable: *mut Id, object: Id) -> Id = InitWeak;
+        store_weak(variable: *mut Id, object: Id) -> Id = StoreWeak;
+        init_weak_or_nil(variable: *mut Id, object: Id) -> Id = InitWeakOrNil;
+        store_weak_or_nil(variable: *mut Id, object: Id) -> Id = StoreWeakOrNil;
+        load_weak_retained(variable: *mut Id) -> Id = Load;
+        load_weak(variable: *mut Id) -> Id = LoadAutorelease;
+        copy_weak(destination: *mut Id, source: *mut Id) = Copy;
+        move_weak(destination: *mut Id, source: *mut Id) = Move;
+        destroy_weak(variable: *mut Id) = Destroy;
+    }
+
+    fn features(&self) -> Features {
+        let needs = |operations: Operations| -> Features {
+            operations.iter().flat_map(|operation| operation.row().needs).collect()
+        };
+        let exported = needs(Operation::entry_points(Features::all())) - needs(self.missing());
+        exported | self.hooks.features()
+    }
+
+    #[inline]
+    fn new_object(&self, kind: Kind, life: Life) -> Id {
+        self.hooks.new_object(kind, life)
+    }
+
+    #[inline]
+    fn push(&self) -> Token {
+        // SAFETY: L1, and a push has no precondition.
+        unsafe { self.entry_point::<unsafe extern "C" fn() -> Token>(Operation::Push)() }
+    }
+
+    unsafe fn claim(&self, object: Id) -> Id {
+        // SAFETY: L2: the object is null or valid.
+        unsafe { call_site::from_later_call(self.unary(Operation::Claim), object) }
+    }
+
+    unsafe fn unsafe_claim(&self, object: Id) -> Id {
+        // SAFETY: L2: the object is null or valid.
+        unsafe { call_site::from_later_call(self.unary(Operation::UnsafeClaim), object) }
+    }
+
+    #[inline]
+    unsafe fn return_and_claim(&self, object: Id, by: Return, claim: Claim) -> Id {
+        let returner = self.unary(match by {
+            Return::Autorelease => Operation::Return,
+            Return::RetainAutorelease => Operation::RetainReturn,
+        });
+        // SAFETY: L2: the object is null or valid, and the return leaves it so. Each claim has a
+        // site of its own, and a process checks one library at a time.
+        unsafe {
+            match claim {
+                Claim::Retain => {
+                    call_site::call::<0>(object, returner, self.unary(Operation::Claim))
+                }
+                Claim::Unsafe => {
+                    call_site::call::<1>(object, returner, self.unary(Operation::UnsafeClaim))
+                }
+            }
+        }
+    }
+
+    unsafe fn retain_count(&self, object: Id) -> usize {
+        // SAFETY: L1, and by L2 the object is live and mortal.
+        unsafe { present(self.hooks.retain_count)(object) }
+    }
+
+    unsafe fn run_loop(&self, activity: Activity) {
+        // SAFETY: L1, and by L2 a loop is running unless this is an entry.
+        unsafe { present(self.hooks.run_loop)(activity as _) }
+    }
+
+    fn memory_outside_malloc(&self) -> usize {
+        self.hooks.memory_in_use.map_or(0, |hook| hook())
+    }
+
+    unsafe fn send(&self, object: Id, _kind: Kind) {
+        // SAFETY: L2: the object is live, and this library made it.
+        unsafe { self.hooks.send(object) }
+    }
+
+    unsafe fn associate(&self, object: Id, kind: Kind) {
+        // SAFETY: L2: the object is live, and this library made it with this kind.
+        unsafe { self.hooks.associate(object, kind) }
+    }
+}

@@ -1,0 +1,254 @@
+//! Statements on objects and strong variables, and the dealloc callback.
+
+use super::{Executor, MAX_DEALLOC_DEPTH, Ref, Scope};
+use crate::lang::{Kind, Operand, Operation, Statement};
+use crate::port::{Id, Life, Listener, Port};
+use crate::trace::{Call, Event, Object, Observer, Rule, Slot};
+use std::cell::Cell;
+
+/// A strong variable.
+#[derive(Default)]
+pub(super) struct Strong {
+    pub value: Cell<Ref>,
+    /// The last object made into it, which is what its name means in an `expect` line.
+    pub made: Cell<Ref>,
+}
+
+/// What the executor remembers of an object.
+#[derive(Clone, Copy)]
+pub(super) struct Record<'a> {
+    body: &'a [Statement],
+    i: u32,
+    pub id: Id,
+    pub origin: Slot,
+    pub kind: Kind,
+    pub gone: bool,
+}
+
+impl Record<'_> {
+    /// Like a tagged pointer, nil has no count and takes no messages.
+    pub const NIL: Self = Self {
+        body: &[],
+        i: 0,
+        id: std::ptr::null_mut(),
+        origin: 0,
+        kind: Kind::Tagged,
+        gone: false,
+    };
+}
+
+impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
+    pub(super) fn new_object(&self, slot: Slot, kind: Kind, body: &'a [Statement], i: u32) {
+        let object = Object(self.objects.borrow().len() as u32);
+        let mut made = Ref { object, ..Ref::NIL };
+        self.call(Call { kind, to: slot, ..Call::of(Operation::New, Object::NIL) }, |port| {
+            made.id = match kind == Kind::Immortal {
+                true => self.immortal(),
+                false => port.new_object(kind, self.first_life.nth(object.index())),
+            };
+            made.recognise(made.id)
+        });
+        let record = Record { body, i, id: made.id, origin: slot, kind, gone: false };
+        self.objects.borrow_mut().push(record);
+        self.live.set(self.live.get() + u32::from(kind.is_mortal()));
+        let variable = &self.strong[slot as usize];
+        variable.made.set(made);
+        self.release_any(variable.value.replace(made));
+    }
+
+    fn immortal(&self) -> Id {
+        if self.immortal.get().is_null() {
+            self.immortal.set(self.port.new_object(Kind::Immortal, Life::IMMORTAL));
+        }
+        self.immortal.get()
+    }
+
+    /// Gives a reference to a strong variable, and releases what that held. With no variable, the
+    /// reference itself is released.
+    #[inline(always)]
+    pub(super) fn assign(&self, to: Operand, value: Ref, scope: &Scope) {
+        self.release_any(self.place(to, scope).map_or(value, |place| place.replace(value)));
+    }
+
+    /// Whether `to` may take a reference to `value`. Only `local` is sure to let go of `self` in
+    /// time. A block's dispose helper has no `self`, so compiled code never retains a dying block.
+    #[inline(always)]
+    pub(super) fn may_hold(&self, to: Operand, value: Ref, scope: &Scope) -> bool {
+        !scope.is_dying(value) || !matches!(to, Operand::Var(_)) && self.kind(value) != Kind::Block
+    }
+
+    pub(super) fn retain(&self, to: Operand, value: Ref, scope: &Scope) {
+        if !self.may_hold(to, value, scope) {
+            return self.skip();
+        }
+        // SAFETY: invariant 1: the value has just been read from an operand.
+        let retain = |port: &P| value.recognise(unsafe { port.retain(value.id) });
+        self.call(Call::of(Operation::Retain, value.object), retain);
+        self.assign(to, value, scope);
+    }
+
+    pub(super) fn store_strong(&self, to: Operand, new: Ref, scope: &Scope) {
+        let Some(place) = self.place(to, scope).filter(|_| self.may_hold(to, new, scope)) else {
+            return self.skip();
+        };
+        // The port writes the pointer, and is held to this object.
+        let old = place.replace(Ref { object: new.object, ..place.get() });
+        self.result.take();
+        let call = Call { from: old.object.0, ..Call::of(Operation::StoreStrong, new.object) };
+        self.call_void(call, |port| {
+            self.storing.set(Some(place));
+            // SAFETY: invariant 1: the variable owns its old value, and the new one has just been
+            // read from an operand. A `Cell` may be written through its pointer.
+            unsafe { port.store_strong(&raw mut (*place.as_ptr()).id, new.id) };
+            self.storing.set(Some(place));
+            self.check_stored();
+        });
+    }
+
+    /// Checks the variable of a running `objc_storeStrong`. That is done before a dealloc body can
+    /// change it, and again when the call returns.
+    fn check_stored(&self) {
+        let Some(place) = self.storing.take() else {
+            return;
+        };
+        // SAFETY: `storing` is set only while `store_strong` borrows the variable.
+        let Ref { id, object } = unsafe { (*place).get() };
+        if id != self.objects.borrow()[object.index()].id {
+            self.emit(Event::NotStored(object));
+        }
+    }
+
+    pub(super) fn release_operand(&self, operand: Operand, scope: &Scope) {
+        match self.place(operand, scope) {
+            Some(place) => self.release(place.take()),
+            None if operand != Operand::Dying || scope.dying.is_nil() => self.release(Ref::NIL),
+            None if self.rely_on(Rule::CountUnbalancedSelf) => self.release(scope.dying),
+            None => self.skip(),
+        }
+    }
+
+    /// Whether it is a mortal object whose deallocation has not begun.
+    fn takes_messages(&self, value: Ref, scope: &Scope) -> bool {
+        !scope.is_dying(value) && self.kind(value).is_mortal()
+    }
+
+    pub(super) fn message(
+        &self,
+        operation: Operation,
+        method: unsafe fn(&P, Id, Kind),
+        value: Ref,
+        scope: &Scope,
+    ) {
+        if !self.takes_messages(value, scope) {
+            return self.skip();
+        }
+        // SAFETY: invariant 1, and the object has just been found to be live and mortal.
+        let send = |port: &P| unsafe { method(port, value.id, self.kind(value)) };
+        self.call_void(Call::of(operation, value.object), send);
+    }
+
+    /// Whether to make a call that only this reference rule makes valid.
+    pub(super) fn rely_on(&self, rule: Rule) -> bool {
+        self.options.strict && self.emit(Event::Unspecified(rule))
+    }
+
+    pub(super) fn kind(&self, value: Ref) -> Kind {
+        self.objects.borrow()[value.object.index()].kind
+    }
+
+    pub(super) fn count(&self, value: Ref, scope: &Scope) {
+        if !self.takes_messages(value, scope) {
+            return self.skip();
+        }
+        self.call_void(Call::of(Operation::Count, value.object), |_| {
+            self.emit(Event::Count(value.object, self.retain_count(value)));
+        });
+    }
+
+    /// The count of a mortal object whose deallocation has not begun.
+    pub(super) fn retain_count(&self, value: Ref) -> u32 {
+        // SAFETY: the caller knows that the object is alive.
+        unsafe { self.port.retain_count(value.id) }.try_into().unwrap_or(u32::MAX)
+    }
+
+    #[inline(never)]
+    fn release(&self, value: Ref) {
+        self.result.take();
+        // SAFETY: invariant 1: the caller has taken this reference out of a variable or a load.
+        let release = |port: &P| unsafe { port.release(value.id) };
+        self.call_void(Call::of(Operation::Release, value.object), release);
+    }
+
+    /// Releases what a variable held, if anything.
+    #[inline(always)]
+    pub(super) fn release_any(&self, value: Ref) {
+        if !value.is_nil() {
+            self.release(value);
+        }
+    }
+
+    /// The object of this run that has this life.
+    fn object(&self, life: Life) -> Option<Object> {
+        let objects = self.objects.borrow();
+        let number = match life {
+            Life::IMMORTAL => objects.iter().rposition(|record| record.kind == Kind::Immortal)?,
+            _ => life.after(self.first_life),
+        };
+        (1..objects.len()).contains(&number).then_some(Object(number as u32))
+    }
+
+    fn run_body(&self, object: Object, record: Record<'a>) {
+        let depth = self.dealloc_depth.get();
+        if depth >= MAX_DEALLOC_DEPTH {
+            return self.skip();
+        }
+        let local = Cell::default();
+        let dying = Ref { id: record.id, object };
+        let scope = Scope { dying, floor: self.depth(), ..Scope::outermost(&local, record.i) };
+        self.dealloc_depth.set(depth + 1);
+        self.run(record.body, &scope);
+        self.release_any(local.take());
+        self.dealloc_depth.set(depth);
+        self.result.take();
+        if self.exiting.get() && depth == 0 {
+            // The exit may drain a pool that the body left open, so later bodies cannot use it.
+            self.pools.borrow_mut().clear();
+        }
+    }
+}
+
+impl<P: Port, O: Observer> Listener for Executor<'_, P, O> {
+    fn dealloc(&self, life: Life) {
+        let Some(object) = self.object(life) else {
+            return;
+        };
+        if !self.emit(Event::Dealloc(object)) {
+            return;
+        }
+        self.check_stored();
+        let record = self.objects.borrow()[object.index()];
+        if !record.gone {
+            self.objects.borrow_mut()[object.index()].gone = true;
+            self.live.set(self.live.get().saturating_sub(1));
+            if self.plan.expects {
+                self.deallocs.borrow_mut().push(object);
+            }
+            if !record.body.is_empty() {
+                self.run_body(object, record);
+            }
+        }
+        self.emit(Event::DeallocEnd);
+    }
+
+    fn will_release(&self, life: Life) {
+        if let Some(object) = self.object(life) {
+            self.emit(Event::Released(object));
+        }
+    }
+
+    fn damaged(&self, life: Life) {
+        if let Some(object) = self.object(life) {
+            self.emit(Event::Damaged(object));
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Leaks: heap growth across repeats of a balanced program.
+//!
+//! The heap is measured in bytes, never in time, so load cannot raise an alarm. Each window of
+//! repeats is twice as long as the last. A cache fills and then a window is flat, which passes;
+//! only growth in every window, up to a total that no cache reaches, is a leak.
+
+use super::execute::Options;
+use super::{Checker, Evidence, verdict};
+use crate::lang::{Plan, Program, Statement, Var};
+use crate::port::Port;
+use crate::trace::{Check, Failure, Position, Rule, Symptom};
+
+/// Less growth than this, in bytes for each repeat, cannot be a lost pointer or allocation.
+const FLAT: u64 = 4;
+
+impl Evidence {
+    /// The growth, in bytes, that makes a leak.
+    fn leak(self) -> u64 {
+        match self {
+            Self::Quick => 96 << 10,
+            Self::Full => 32 << 20,
+        }
+    }
+}
+
+/// The bytes that malloc has handed out and not had back.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn heap_in_use() -> u64 {
+    // glibc counts its per-thread cache as in use. Left alone, that fills slowly enough to look like
+    // a leak for a long time, so it is filled to the brim: seven chunks each of 64 sizes.
+    for size in (24..=1032).step_by(16) {
+        std::hint::black_box([(); 7].map(|()| Vec::<u8>::with_capacity(size)));
+    }
+    // SAFETY: `mallinfo2` has no precondition.
+    let heap = unsafe { libc::mallinfo2() };
+    (heap.uordblks + heap.hblkhd) as u64
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+fn heap_in_use() -> u64 {
+    0
+}
+
+/// Whether soaks work here. They need glibc's own malloc, which memory checkers replace.
+pub fn heap_is_measurable() -> bool {
+    let before = heap_in_use();
+    let block = std::hint::black_box(Vec::<u8>::with_capacity(1 << 16));
+    heap_in_use() >= before + block.capacity() as u64
+}
+
+/// Fills a cache of freed objects at once, which a soak that frees few would take long to do.
+fn churn() -> Program {
+    vec![Statement::repeat(1 << 16, vec![Statement::plain_object(Var::plain(0))])].into()
+}
+
+impl<P: Port + Sync> Checker<'_, P> {
+    pub(super) fn soak(&self, plan: &Plan, repeats: u32) -> Result<(), Failure> {
+        let run = |plan: &Plan, times: u64| {
+            let options = Options { strict: false, probe: false };
+            for _ in 0..times {
+                self.progress().begin_run();
+                verdict(self.judge(plan, options, None), |_| true)?;
+            }
+            Ok(heap_in_use() + self.port.memory_outside_malloc() as u64)
+        };
+        let mut window = u64::from(repeats.max(1));
+        let mut start = run(plan, window)?;
+        let (mut heap, mut windows) = (start, 0);
+        self.progress().exercise(Rule::SafetyLeak, 1);
+        loop {
+            let growth = run(plan, window)?.saturating_sub(heap);
+            if growth < FLAT * window {
+                return Ok(());
+            }
+            if windows == 2 && !self.caches_are_full.replace(true) {
+                run(&Plan::new(&churn()), 1)?;
+                start = run(plan, 1)?;
+                (heap, windows) = (start, 0);
+                continue;
+            }
+            heap += growth;
+            windows += 1;
+            if heap - start >= self.evidence.leak() && windows >= 3 {
+                return Err(Failure {
+                    rule: Rule::SafetyLeak,
+                    symptom: Symptom::Leak,
+                    expected: "the heap stops growing".into(),
+                    observed: format!(
+                        "it grows by about {} bytes for each repeat, {} KiB in all",
+                        (growth + window / 2) / window,
+                        (heap - start) >> 10
+                    ),
+                    position: Position::default(),
+                    check: Check::Flat,
+                });
+            }
+            window *= 2;
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The executor on the model and on the runtime.
+
+mod laws;
+
+use super::{Checker, Reference, Strictness};
+use crate::generate::{Generator, Suite};
+use crate::lang::{Features, Plan, Script, scenarios};
+use crate::port::{Builtin, usable_features};
+use crate::trace::{Event, Rule, Symptom};
+use rstest::rstest;
+
+fn parse(text: &str) -> Script {
+    text.parse().unwrap()
+}
+
+#[rstest]
+#[case("a = new; release a; expect dealloc none", "dealloc a")]
+#[case("a = new; b = new; release b; release a; expect dealloc a, b", "dealloc b, a")]
+#[case("repeat 20 { a = new }; expect dealloc a", "and 7 more")]
+#[case("a = new; expect gone a", "it is alive")]
+#[case("a = new; release a; expect alive a", "it has been deallocated")]
+#[case("a = nil; expect alive a", "no object has been made")]
+#[case("a = new; expect live 0", "1 alive")]
+#[case("a = new; b = a; expect count a 1", "its count is 2")]
+#[case("a = new tagged; expect count a 1", "it has no count")]
+#[case("a = new; w = weak a; expect w nil", "it gives a")]
+#[case("w = weak nil; destroy w; expect w nil", "not registered")]
+#[case("a = new; b = a; a = new; expect b a", "it gives a")]
+#[case("a = new; u = unretained nil; expect u a", "it gives nil")]
+fn an_expect_line_that_does_not_hold_says_what_was_found(
+    #[case] text: &str,
+    #[case] observed: &str,
+) {
+    let failure = Reference::default().check(parse(text).program().unwrap()).unwrap_err();
+    assert_eq!((failure.rule, failure.symptom), (Rule::ScriptExpect, Symptom::Unmet));
+    assert!(text.ends_with(&failure.expected) && failure.observed.contains(observed), "{failure}");
+}
+
+#[rstest]
+#[case::pop_twice("push p; pop p; pop p", 1)]
+#[case::pop_of_a_reused_depth("push p; pop p; push q; pop p", 1)]
+#[case::pop_on_another_thread("push p; on t { push q; pop p }", 1)]
+#[case::pop_around_a_dealloc("push p; a = new { pop p }; release a", 1)]
+#[case::pop_around_a_run_loop("push p; run-loop { pop p }", 1)]
+#[case::unregistered("w = weak nil; destroy w; load w; a = load w; x = copy w", 3)]
+#[case::copy_into_a_registered_one("w = weak nil; x = weak nil; x = move w", 1)]
+#[case::self_escapes("a = new { local = retain self; b = retain local }; release a", 1)]
+#[case::no_pool("a = new; autorelease a; return a; w = weak a; load-autorelease w", 3)]
+#[case::unbalanced_self("push p; a = new { release self; autorelease self }; release a", 2)]
+#[case::dying_block("a = new block { local = retain self; unsafe-claim self }; release a", 2)]
+#[case::exit_twice("on t { }; exit t; exit t", 1)]
+#[case::deep_deallocs("repeat 70 { a[i] = new { repeat 70 { release a[i] } } }; release a", 6)]
+fn a_statement_that_would_be_invalid_is_skipped(#[case] text: &str, #[case] skipped: u64) {
+    let script = parse(text);
+    let outcome = Reference::default().execute(
+        &Plan::new(script.program().unwrap()),
+        false,
+        Vec::<Event>::new(),
+    );
+    assert_eq!(outcome.skipped, skipped);
+}
+
+#[test]
+fn the_model_is_allowed() {
+    let generator = Generator { features: usable_features(Features::all()), strict: false };
+    for number in 0..3000 {
+        let script = generator.case(0, Suite::Programs, number);
+        Reference::default()
+            .check(script.program().unwrap())
+            .unwrap_or_else(|it| panic!("{it}{script:?}"));
+    }
+}
+
+#[test]
+fn every_scenario_is_listed_and_holds_on_the_model() {
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios")).unwrap();
+    let mut names =
+        Vec::from_iter(files.map(|file| file.unwrap().path().file_stem().unwrap().to_owned()));
+    names.sort();
+    assert_eq!(names, Vec::from_iter(scenarios::ALL.iter().map(|scenario| scenario.name)));
+    for scenario in scenarios::ALL {
+        assert_eq!(
+            Reference::default().check(scenario.script().program().unwrap()),
+            Ok(()),
+            "{}",
+            scenario.name
+        );
+    }
+}
+
+#[rstest]
+#[case::directly("return a; b = claim", 1)]
+#[case::by_name("retain-return a; b = claim a; release a", 1)]
+#[case::later("return a; later; b = claim", 2)]
+#[case::after_any_statement("return a; c = new; b = claim", 2)]
+#[case::inside_a_block("return a; repeat 1 { b = claim }", 2)]
+#[case::no_return("autorelease a; b = claim", 2)]
+fn only_a_claim_that_directly_follows_its_return_is_handed_the_reference(
+    #[case] text: &str,
+    #[case] count: u32,
+) {
+    let script = parse(&format!("push p; a = new; {text}; expect count a {count}"));
+    assert_eq!(Checker::new(&Builtin).check(&script, Strictness::Identical), Ok(()));
+}
+
+/// A race that never overlapped has shown nothing, so this goes on until enough rounds have.
+#[test]
+#[ignore = "needs two idle processors"]
+fn the_runtime_survives_races() {
+    let (generator, mut checker) = (Generator::for_port(&Builtin, true), Checker::new(&Builtin));
+    for number in 0..12 {
+        let race = generator.case(0, Suite::Races, number);
+        let overlapped = |checker: &Checker<_>| {
+            let tally = checker.progress().tally();
+            tally.exercised(Rule::CountRace) + tally.exercised(Rule::WeakRace)
+        };
+        let enough = overlapped(&checker) + 1000;
+        let has_overlapped = (0..200).any(|_| {
+            checker.check(&race, Strictness::Identical).unwrap_or_else(|it| panic!("{it}{race:?}"));
+            overlapped(&checker) >= enough
+        });
+        assert!(has_overlapped, "the sides never ran at once in{race:?}");
+    }
+}

@@ -1,0 +1,16 @@
+//! What a run leaves behind: its events, the rules that they can break, and failures.
+
+mod event;
+mod examples;
+mod failure;
+mod known;
+mod naming;
+mod progress;
+mod rule;
+
+pub use event::{Call, Event, Object, Observer, Slot, Step};
+pub use failure::{Check, Failure, Position, Symptom};
+pub use known::KnownFailures;
+pub use naming::Naming;
+pub use progress::{Progress, Tally};
+pub use rule::{Basis, Rule, Rules};
