@@ -2,7 +2,7 @@
 
 mod common;
 
-use common::{PACKAGE, Ran};
+use common::Ran;
 use serde_json::Value;
 use std::path::PathBuf;
 
@@ -15,7 +15,7 @@ fn bench(libraries: &[PathBuf], variant: Option<&str>, options: &str) -> Ran {
 
 #[test]
 fn every_row_is_timed_and_compared() {
-    let example = common::compile("example", &[format!("{PACKAGE}/ports/example.c").into()]);
+    let example = common::example_port("example", &[], &[]);
     let ran = bench(&[common::libarcrt(), example], None, "--json").succeeds();
     let report: Value = serde_json::from_str(&ran.stdout).unwrap();
     let rows = report["rows"].as_array().unwrap();
