@@ -23,11 +23,15 @@ static void (*pause_hook)(void);
 #define widen_race() (pause_hook ? pause_hook() : (void)0)
 
 #include "class.c"
-#include "root.c"
+#include "identity.c"
+#include "nothing.c"
 #include "yes.c"
+#include "add_to_pool.c"
+#include "root.c"
 #include "send.c"
 #include "instance.c"
 #include "libobjc2.c"
+#include "try_retain.c"
 #include "objfw.c"
 #include "weak_hook.c"
 #include "own_count.c"

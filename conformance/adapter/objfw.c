@@ -1,10 +1,8 @@
-/* As OFObject does, this leaves its count to ObjFW's runtime. Old builds could not refuse a retain. */
+/* As OFObject does, this leaves its count to ObjFW's runtime. */
 extern id _objc_rootRetain(id);
 extern void _objc_rootRelease(id);
-extern bool _objc_rootTryRetain(id) __attribute__((weak));
 static id root_retain(METHOD) { return _objc_rootRetain(self); }
 static void root_release(METHOD) { _objc_rootRelease(self); }
-static bool root_try_retain(METHOD) { return widen_race(), _objc_rootTryRetain ? _objc_rootTryRetain(self) : !!_objc_rootRetain(self); }
 
 static void define_objfw_class(void) {
     plain_class = define_class("ArcspecPlain", (Method[]){{"-_usesRuntimeRR", "v@:", nothing},

@@ -53,8 +53,8 @@ fn a_fault_fails_its_rules_test() {
     port_tests("forgetful::")
         .exits(101)
         .says("test forgetful::count_dealloc ... FAILED")
-        .says("repeat 100 { b[i] = retain a }")
-        .says("test forgetful::weak_load ... ignored, no objc_storeWeak")
+        .says("[i] = retain ")
+        .says("test forgetful::weak_load ... ignored (no objc_storeWeak")
         .says(" 1 failed");
 }
 

@@ -1,8 +1,8 @@
 //! Which assertions the C makes, and where.
 
 use super::conditions::{choose, linear};
-use super::record::{Boundary, Number, Recording};
-use crate::lang::Kind;
+use super::record::{Boundary, Execution, Number, Recording};
+use crate::lang::{Gives, Kind};
 use crate::oracle::Fate;
 use crate::trace::{Call, Check, Event, Failure, Object, Symptom};
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,6 +19,8 @@ pub struct Checks {
     pub stored: bool,
     /// The statements whose objects' deallocs are counted.
     pub counted: BTreeSet<Number>,
+    /// Whether results are held to the model's, even where the rules leave them open.
+    pub exact: bool,
     /// Whether every dealloc and release is noted, in order.
     pub noted: bool,
     /// The C to put before a statement (`false`) or after it (`true`).
@@ -68,18 +70,26 @@ impl Checks {
 
     /// The one check that `failure` broke, in these steps of a run.
     pub fn broken_by(failure: &Failure, steps: RangeInclusive<u64>, recording: &Recording) -> Self {
-        let mut checks = Self::default();
+        let mut checks = Self { exact: failure.symptom == Symptom::Difference, ..Self::default() };
         let executions = || recording.executions.iter().filter(|it| steps.contains(&it.step));
         match failure.check {
             Check::Alive(object) | Check::Gone(object) => {
                 checks.count(failure, object, steps, recording)
             }
             Check::Gives(broken) => {
-                let calls = executions().filter_map(|it| Some((it.statement, it.call?)));
                 let is_alike = |call: Call| {
                     call.operation == broken.operation && call.variables().eq(broken.variables())
                 };
-                checks.results.extend(calls.filter(|&(_, call)| is_alike(call)).map(|(it, _)| it));
+                checks.check_results(
+                    executions().filter(|it| it.call.is_some_and(is_alike)),
+                    recording,
+                );
+            }
+            // A load that follows a dangling pointer crashes only if the memory has been reused.
+            Check::Returns if failure.symptom == Symptom::Crash => {
+                let loads = |call: Call| call.operation.row().gives == Gives::Loaded;
+                checks
+                    .check_results(executions().filter(|it| it.call.is_some_and(loads)), recording);
             }
             Check::Stored => checks.stored = true,
             Check::Untouched(_) => {
@@ -91,6 +101,20 @@ impl Checks {
             Check::Flat | Check::Returns | Check::Race => {}
         }
         checks
+    }
+
+    fn check_results<'r>(
+        &mut self,
+        executions: impl Iterator<Item = &'r Execution>,
+        recording: &Recording,
+    ) {
+        for execution in executions {
+            self.results.insert(execution.statement);
+            // A load that may give the object or null must not give it once it has been deallocated.
+            if !execution.is_certain && !self.exact {
+                self.counted.insert(recording.origins[execution.target.index()].statement);
+            }
+        }
     }
 
     /// The boundaries in these steps. The end of a loop is left out, so that a check that is made

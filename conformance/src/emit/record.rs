@@ -24,8 +24,12 @@ pub struct Execution {
     pub within: Option<Operation>,
     /// Whether its operand was nil, or its weak variable was last given nil.
     pub had_nil: bool,
-    /// Whether its call gave nil, if every legal port gives the same.
-    pub gave_nil: Option<bool>,
+    /// Whether its call gave nil.
+    pub gave_nil: bool,
+    /// Whether every legal port gives the same.
+    pub is_certain: bool,
+    /// The object that its weak variable was last given.
+    pub target: Object,
     /// The retain count that it read.
     pub count: u32,
     /// Whether it then released a reference: its variable's old one, or the one that it loaded.
@@ -126,8 +130,8 @@ struct Recorder<'a> {
     deallocs: Vec<(Object, usize)>,
     /// By [`Object`].
     has_body: Vec<bool>,
-    /// For each weak variable that is registered, whether it was last given nil.
-    weak: Vec<Option<bool>>,
+    /// What each weak variable that is registered was last given.
+    weak: Vec<Option<Object>>,
     /// For each thread, the statement that last put an object in a pool.
     lenders: Vec<Number>,
     thread: usize,
@@ -152,7 +156,7 @@ impl Recorder<'_> {
     fn enter(&mut self, call: Call) {
         let is_certain = call.operation.row().gives != Gives::Loaded
             || self.certainty.load_is_certain(call.from);
-        let was_cleared = call.variables().last().and_then(|slot| self.weak[slot as usize]);
+        let target = call.variables().last().and_then(|slot| self.weak[slot as usize]);
         let lender = self.lenders[self.thread];
         let Some((open, execution)) = self.caller() else { return };
         if execution.call.is_some() {
@@ -161,11 +165,12 @@ impl Recorder<'_> {
         }
         let (has_body, borrows_result) = (open.has_body, open.borrows_result);
         execution.call = Some(call);
-        execution.gave_nil = is_certain.then_some(true);
+        execution.is_certain = is_certain;
         execution.had_nil = match call.takes_an_object() {
             true => call.object == Object::NIL,
-            false => was_cleared == Some(true),
+            false => target == Some(Object::NIL),
         };
+        execution.target = target.unwrap_or(Object::NIL);
         let Execution { statement, i, had_nil, .. } = *execution;
         if borrows_result && !had_nil && call.returned_by.is_none() {
             self.recording.lenders.insert(lender);
@@ -182,7 +187,8 @@ impl Recorder<'_> {
         } else if call.operation == Operation::Destroy {
             self.weak[call.from as usize] = None;
         } else if call.operation.row().form.sorts()[0] == Some(Sort::Weak) {
-            self.weak[call.to as usize] = Some(had_nil);
+            self.weak[call.to as usize] =
+                if call.takes_an_object() { Some(call.object) } else { target };
         }
     }
 
@@ -191,7 +197,7 @@ impl Recorder<'_> {
             self.certainty.give_body(result);
         }
         if let Some((_, execution)) = self.caller().filter(|(_, it)| it.call == Some(call)) {
-            execution.gave_nil = execution.gave_nil.and(Some(result == Object::NIL));
+            execution.gave_nil = result == Object::NIL;
         }
     }
 }

@@ -6,7 +6,9 @@ use super::record::{Explicit, Recording};
 use super::target::Target;
 use super::text::{comment, shell_word};
 use super::{program, race, source};
-use crate::lang::{Feature, Operation, Plan, Program, Race, Script, Statement, Var};
+use crate::lang::{
+    Effect, Feature, Operation, Plan, Program, Race, Script, Statement, Var, with_cleanup,
+};
 use crate::port::library::Family;
 use crate::trace::{Failure, Rule, Symptom};
 use std::path::Path;
@@ -47,7 +49,7 @@ impl Reproducer<'_> {
             Script::Program(found) | Script::Soak { program: found, .. } => {
                 let (explicit, steps) = self.explicit(found);
                 let recording = Recording::new(&explicit.program, self.strict && !explicit.is_soak);
-                if !recording.indeterminate.is_empty() {
+                if !recording.indeterminate.is_empty() && self.failure.rule.is_binding() {
                     caveat = "\nIts calls are those of a runtime that drains newest first and hands every return off.";
                 }
                 let checks = Checks::broken_by(self.failure, steps, &recording);
@@ -70,7 +72,14 @@ impl Reproducer<'_> {
                 true => format!("alarm({seconds});\n"),
                 false => String::new(),
             };
-        let main = alarm + &target.set_up(&format!("{definitions}{body}")) + &body;
+        let calls = format!("{definitions}{body}");
+        let at_call_site = |claim: &&Operation| {
+            claim.has(Effect::Claims) && calls.contains(&format!("{claim}(objc_"))
+        };
+        let binding = Operation::ALL.iter().filter(at_call_site).map(|claim| {
+            format!("{claim}(NULL); /* Binds the symbol, for a runtime that reads its caller's code. */\n")
+        });
+        let main = alarm + &target.set_up(&calls) + &String::from_iter(binding) + &body;
         let code = format!("{definitions}\nint main(void) {{\n{}}}\n", indent(&main));
         let support = source::support(&code);
         let gap = if support.ends_with("}\n") && !code.starts_with('\n') { "\n" } else { "" };
@@ -92,7 +101,7 @@ impl Reproducer<'_> {
             (false, _) => Explicit::unbalanced(found),
             (true, false) => Explicit::balanced(found, is_soak, self.strict && !is_soak),
             (true, true) => {
-                let (thread, body) = (Var::plain(0), found.statements.clone());
+                let (thread, body) = (Var::plain(0), with_cleanup(found, &[]).statements);
                 let wrapped = vec![Statement::On { thread, body }, Operation::Exit.of(thread)];
                 Explicit::balanced(&wrapped.into(), is_soak, true)
             }

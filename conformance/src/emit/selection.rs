@@ -13,7 +13,10 @@ use std::collections::BinaryHeap;
 use std::hash::BuildHasher;
 
 /// How many programs are looked at for each one that is chosen.
-const CANDIDATES: u64 = 24;
+const CANDIDATES: u64 = 16;
+
+/// What a test costs besides its statements, in as many statements.
+const OVERHEAD: usize = 24;
 
 /// How often a program is pruned and run again before it is given up.
 const PRUNINGS: usize = 6;
@@ -133,8 +136,8 @@ impl Selection {
         Generator { features: Feature::usable(features), strict: false }
     }
 
-    /// Takes, again and again, the candidate with the most situations that no earlier one has had.
-    /// Once they have all been had, it starts on them afresh.
+    /// Takes, again and again, the candidate with the most situations that no earlier one has had,
+    /// for its length. Once they have all been had, it starts on them afresh.
     fn choose(&self, generator: Generator, suite: Suite, turn: u64, count: u64) -> Vec<Body> {
         if suite == Suite::Soaks && !generator.features.contains(Feature::Soaks) {
             return Vec::new();
@@ -144,12 +147,14 @@ impl Selection {
             let (explicit, recording) = determinate(script.program()?, suite == Suite::Soaks)?;
             let repeats =
                 if let Script::Soak { repeats, .. } = script { Some(repeats) } else { None };
-            Some((Body::Program(explicit, repeats), situations(&recording)))
+            let length = explicit.cleanup;
+            Some((Body::Program(explicit, repeats), length, situations(&recording)))
         };
         let candidates = Vec::from_iter((0..count * CANDIDATES).filter_map(candidate));
         let (mut chosen, mut seen) = (Vec::new(), FxHashSet::<u64>::default());
         let news = |index: usize, seen: &FxHashSet<u64>| {
-            (candidates[index].1.difference(seen).count(), index)
+            let (_, length, situations) = &candidates[index];
+            (1000 * situations.difference(seen).count() / (length + OVERHEAD), index)
         };
         let mut heap = BinaryHeap::from_iter((0..candidates.len()).map(|index| news(index, &seen)));
         while chosen.len() < count as usize
@@ -168,7 +173,7 @@ impl Selection {
                     .map(|it| news(it, &seen))
                     .collect();
             } else {
-                seen.extend(&candidates[index].1);
+                seen.extend(&candidates[index].2);
                 chosen.push(candidates[index].0.clone());
             }
         }

@@ -72,11 +72,15 @@ const PIECES: &[(&str, &str)] = &[
     ("race", include_str!("c/race.c")),
     ("check_load", include_str!("c/check_load.c")),
     ("define_class METHOD", adapter!("class.c")),
-    ("ROOT_METHODS identity nothing add_to_pool", adapter!("root.c")),
+    ("identity", adapter!("identity.c")),
+    ("nothing", adapter!("nothing.c")),
     ("yes", adapter!("yes.c")),
+    ("add_to_pool", adapter!("add_to_pool.c")),
+    ("ROOT_METHODS", adapter!("root.c")),
     ("send_self", adapter!("send.c")),
     ("new_plain plain_class", adapter!("instance.c")),
     ("define_libobjc2_class", adapter!("libobjc2.c")),
+    ("root_try_retain", adapter!("try_retain.c")),
     ("define_objfw_class", adapter!("objfw.c")),
     ("set_weak_hook", adapter!("weak_hook.c")),
     ("define_own_count_class", adapter!("own_count.c")),
@@ -110,13 +114,12 @@ pub fn support(code: &str) -> String {
             pieces.push(format!("{}{text}", if is_paragraph { "\n" } else { "" }));
             needed.extend(identifiers(text));
             // A piece may declare a runtime's symbols, or define its own version of an earlier one.
-            let provided = text
-                .lines()
-                .filter(|line| line.starts_with("extern ") || line.starts_with("#define"));
-            let provided = provided
-                .flat_map(words)
-                .filter(|name| name.contains("objc_") || *name == "widen_race");
-            for name in provided.filter(|&name| name != "objc_release" && !mentions(code, name)) {
+            let declared = text.lines().filter(|line| line.starts_with("extern ")).flat_map(words);
+            let declared =
+                declared.filter(|name| name.contains("objc_") && *name != "objc_release");
+            let defined =
+                text.lines().filter_map(|line| words(line.strip_prefix("#define")?).next());
+            for name in declared.filter(|name| !mentions(code, name)).chain(defined) {
                 needed.remove(name);
             }
         }

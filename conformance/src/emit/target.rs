@@ -102,7 +102,7 @@ impl Target {
             (has_counted && is_libobjc2 && !has_own_pools, "add_to_pool = objc_autorelease;"),
             (has_counted && !is_libobjc2, "add_to_pool = _objc_rootAutorelease;"),
             (uses(&["new_plain"]) && is_libobjc2, "define_libobjc2_class();"),
-            (uses(&["new_plain"]) && !is_libobjc2 || inherits_try_retain, "define_objfw_class();"),
+            (uses(&["new_plain"]) && !is_libobjc2, "define_objfw_class();"),
             (uses(&["new_own_count"]), "define_own_count_class();"),
             (uses(&["new_immortal"]), "define_immortal_class();"),
             (uses(&["new_block"]), "define_block_class();"),

@@ -4,7 +4,7 @@ use super::worker::{Error, Worker};
 use super::workers::FailedCase;
 use crate::generate::shrink::{Shrinker, shrink, spreads};
 use crate::lang::{
-    Feature, Features, Plan, Program, Race, Script, Statement, Var, spell_out_cleanup,
+    Feature, Features, Operation, Plan, Program, Race, Script, Statement, Var, spell_out_cleanup,
 };
 use crate::run::{Evidence, Strictness};
 use crate::trace::{Failure, Symptom};
@@ -146,7 +146,7 @@ pub fn shrink_script(
 }
 
 /// A crash is often the late effect of a dangling pointer, and then needs lines that only arrange
-/// the heap. If part of its minimal script breaks a rule outright, that is the better account.
+/// the heap. If a script much like it breaks a rule outright, that is the better account.
 fn cause_of_crash(
     script: &Script,
     features: Features,
@@ -157,8 +157,41 @@ fn cause_of_crash(
         matches!(failure.symptom, DanglingWeak | Early | Late | Scribble | Twice)
     };
     let mut shrinker = Shrinker::new(script.clone(), features);
-    std::iter::from_fn(|| shrinker.propose())
-        .find_map(|simpler| test(&simpler).filter(is_outright).map(|cause| (simpler, cause)))
+    // A pool whose variable has been reused can be popped only through one around it.
+    let scripts = [Some(script.clone()), in_a_pool(script)].into_iter().flatten();
+    let holding = scripts.filter(|_| features.contains(Feature::Retain));
+    let holding = holding.flat_map(|it| it.program().map(holding_each_object).unwrap_or_default());
+    let holding = holding.filter(is_within_limits);
+    let mut others = holding.chain(std::iter::from_fn(|| shrinker.propose()));
+    others.find_map(|other| test(&other).filter(is_outright).map(|cause| (other, cause)))
+}
+
+/// For each statement that makes objects, `program` with a variable that holds them until the rest
+/// has been cleaned up. A release too many then frees an object that is held, and not one that has
+/// been freed already.
+fn holding_each_object(program: &Program) -> Vec<Script> {
+    fn hold(block: &mut Vec<Statement>, which: &mut Option<usize>, holder: Var) {
+        for index in 0..block.len() {
+            let is_repeat = matches!(block[index], Statement::Repeat { .. });
+            if let (Statement::New { to, .. }, Some(before)) = (&block[index], *which) {
+                *which = before.checked_sub(1);
+                if before == 0 {
+                    return block.insert(index + 1, Operation::Retain.assign(holder, *to));
+                }
+            }
+            let holder = if is_repeat { Var::each(holder.name) } else { holder };
+            block[index].body_mut().into_iter().for_each(|body| hold(body, which, holder));
+        }
+    }
+    let Some(name) = Plan::new(program).unused_name().filter(|_| program.names.is_empty()) else {
+        return Vec::new();
+    };
+    let holding = |which| {
+        let (mut program, mut which) = (spell_out_cleanup(program), Some(which));
+        hold(&mut program.statements, &mut which, Var::plain(name));
+        which.is_none().then_some(Script::Program(program))
+    };
+    (0..).map_while(holding).collect()
 }
 
 /// Scripts that may show the fault that `script` once did, the plainest first.

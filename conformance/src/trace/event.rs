@@ -5,7 +5,7 @@ use crate::lang::{Kind, Operation, Sort, Statement};
 use serde::{Deserialize, Serialize};
 
 /// An object, numbered from 1 in order of creation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Object(pub u32);
 
 impl Object {

@@ -103,6 +103,12 @@ impl<'a> World<'a> {
         self.model
     }
 
+    fn autorelease(&self, object: Id) {
+        if object != Id::Nil {
+            self.pools().autorelease(object);
+        }
+    }
+
     fn body(&self, body: &[Op], scopes: &mut Scopes) -> Flow {
         body.iter().try_for_each(|op| self.op(op, scopes))
     }
@@ -121,11 +127,9 @@ impl<'a> World<'a> {
                 let pending = usize::from(self.state.pending.get().is_some());
                 self.note(Event::Measured { slots: model.entries().len() + pending });
             }
-            Op::Autorelease(s) => _ = self.pools().autorelease(self.take(s)),
+            Op::Autorelease(s) => self.autorelease(self.take(s)),
             Op::Burst(objects, ref on_drop) => {
-                (0..objects).for_each(|_| {
-                    _ = self.pools().autorelease(self.object(on_drop.clone(), Id::Nil))
-                });
+                (0..objects).for_each(|_| self.autorelease(self.object(on_drop.clone(), Id::Nil)));
             }
             Op::Borrow(up, source) => self.lend(up, scopes, |scopes, lender| {
                 let object = match source {
@@ -133,7 +137,7 @@ impl<'a> World<'a> {
                     Source::Retain(s) => model.retain(self.get(s)),
                     Source::Load(w) => self.load(w),
                 };
-                self.give(object, scopes, lender, |object| _ = self.pools().autorelease(object));
+                self.give(object, scopes, lender, |object| self.autorelease(object));
                 scopes[lender].borrowed.push(object);
                 Ok(())
             })?,
@@ -143,13 +147,21 @@ impl<'a> World<'a> {
                     if object == Id::Nil {
                         return Ok(());
                     }
+                    let mut is_returned = false;
                     self.give(object, scopes, lender, |object| {
                         self.pools();
                         self.state.pending.set(Some(object));
+                        is_returned = true;
                     });
-                    let flow = self.body(between, scopes);
-                    let flow = flow.and_then(|()| self.receive(object, fate, &mut scopes[lender]));
-                    self.pools();
+                    let flow = self.body(between, scopes).and_then(|()| {
+                        let is_pending = is_returned
+                            && !matches!(fate, Fate::Unclaimed)
+                            && self.state.pending.take().is_some();
+                        self.receive(object, fate, is_pending, &mut scopes[lender])
+                    });
+                    if is_returned {
+                        self.pools();
+                    }
                     flow
                 })?
             }
@@ -218,20 +230,18 @@ impl<'a> World<'a> {
         }
     }
 
-    fn receive(&self, object: Id, fate: Fate, lender: &mut Scope) -> Flow {
-        let is_pending = || self.state.pending.take().is_some();
+    fn receive(&self, object: Id, fate: Fate, pending: bool, lender: &mut Scope) -> Flow {
         match fate {
             Fate::Claim(s) => {
-                let pending = is_pending();
                 self.reach("a claim that is handed the reference", pending);
                 self.reach("a claim that comes too late", !pending);
                 let claim = if pending { Model::return_and_claim } else { Model::claim };
-                self.assign(s, claim(self.model, object))?;
+                self.assign(s, claim(self.pools(), object))?;
             }
-            Fate::Discard if is_pending() => {
+            Fate::Discard if pending => {
                 self.releasing(Ok(()), || _ = self.model.return_and_unsafe_claim(object))?;
             }
-            Fate::Discard => _ = self.model.unsafe_claim(object),
+            Fate::Discard => _ = self.pools().unsafe_claim(object),
             Fate::Unclaimed => lender.borrowed.push(object),
         }
         Ok(())
@@ -250,7 +260,7 @@ impl<'a> World<'a> {
             scope.borrowed.into_iter().for_each(|id| self.count(id));
         }
         for object in scope.set_aside {
-            self.pools().autorelease(object);
+            self.autorelease(object);
         }
         flow
     }

@@ -12,7 +12,7 @@ mod tests;
 
 pub use spread::spreads;
 
-use crate::lang::{Context, Feature, Features, Operation, Plan, Script, Statement, Var};
+use crate::lang::{Context, Feature, Features, Operation, Plan, Program, Script, Statement, Var};
 use crate::lang::{spell_out_cleanup, walk, walk_mut};
 use crate::trace::Failure;
 use edits::{Edit, apply, edits};
@@ -26,6 +26,31 @@ const SHORT: usize = 32;
 ///
 /// If the failure shows only in the clean-up, the lines that cause it are added to the script.
 pub fn shrink(
+    script: Script,
+    failure: Failure,
+    features: Features,
+    mut test: impl FnMut(&Script) -> Option<Failure>,
+) -> (Script, Failure) {
+    let (script, failure) = least(script, failure, features, &mut test);
+    let Script::Program(program) = &script else { return (script, failure) };
+    // The least counts that fail in this process may be too few for another's addresses.
+    let mut needs_no_luck = |program: &Program| {
+        let violates = |moved| test(&moved).is_some_and(|again| again.rule.is_binding());
+        spread::displaced(program, spread::MANY_PLACES).filter(is_sensible).all(violates)
+    };
+    let larger = spread::enlarged(program);
+    if larger.is_empty() || !failure.rule.is_binding() || needs_no_luck(program) {
+        return (script, failure);
+    }
+    let larger =
+        larger.into_iter().find(|it| Plan::new(it).excess().is_none() && needs_no_luck(it));
+    let confirmed = larger
+        .map(Script::Program)
+        .and_then(|it| Some((test(&it).filter(|again| again.resembles(&failure))?, it)));
+    confirmed.map_or((script, failure), |(failure, script)| (script, failure))
+}
+
+fn least(
     script: Script,
     failure: Failure,
     features: Features,
@@ -68,7 +93,7 @@ fn by_spreading(
     }
     // A dangling pointer may show in another way at another address. That is still no luck.
     let violates = |moved| test(&moved).is_some_and(|again| again.rule.is_binding());
-    if spread::displaced(program).filter(is_sensible).all(violates) {
+    if spread::displaced(program, spread::FEW_PLACES).filter(is_sensible).all(violates) {
         return None;
     }
     let mut fails = |script: &Script| test(script).filter(|again| again.resembles(failure));

@@ -4,20 +4,64 @@
 //! *spread* script leaves nothing to luck: it repeats, and keeps each round's objects, so that every
 //! round has new addresses. Its other lines can then be deleted.
 
-use crate::lang::{Index, Plan, Program, Script, Sort, Statement, Var, walk, walk_mut};
+use crate::lang::{
+    Feature, Index, Operation, Plan, Program, Script, Sort, Statement, Var, walk, walk_mut,
+};
 
 /// Enough for two objects to meet in any usual number of stripes.
 const ROUNDS: u32 = 1000;
 
-/// `program` after some objects that it never uses, which move its own to other addresses.
-pub(super) fn displaced(program: &Program) -> impl Iterator<Item = Script> {
-    Plan::new(program).unused_name().into_iter().flat_map(|name| {
-        [3, 10, 41].map(|times| {
-            let padding = Statement::repeat(times, vec![Statement::plain_object(Var::each(name))]);
-            let statements = [padding].into_iter().chain(program.statements.clone()).collect();
-            Script::Program(Program { statements, names: Vec::new() })
+/// How many other addresses are tried, to see whether a failure depends on them at all, and to see
+/// whether it is safe from them.
+pub(super) const FEW_PLACES: u32 = 3;
+pub(super) const MANY_PLACES: u32 = 24;
+
+/// A repeat with fewer rounds than this fills no table.
+const FILLING: u32 = 32;
+
+/// `program` after some objects and weak variables that it never uses, which move its own to other
+/// addresses, in this many ways.
+pub(super) fn displaced(program: &Program, places: u32) -> impl Iterator<Item = Script> {
+    let plan = Plan::new(program);
+    let uses_weak = plan.features.contains(Feature::Weak);
+    plan.unused_name().into_iter().flat_map(move |name| {
+        (1..=places).map(move |place| {
+            let (times, each) = (3 * place * place * place % 1021, Var::each(name));
+            // The destroy is skipped, but its variables take up room.
+            let body = [Statement::plain_object(each)]
+                .into_iter()
+                .chain(uses_weak.then(|| Operation::Destroy.of(each)));
+            let padding = Statement::repeat(times, body.collect());
+            Script::Program(
+                Vec::from_iter([padding].into_iter().chain(program.statements.clone())).into(),
+            )
         })
     })
+}
+
+/// If `program` may fill a table of weak variables, the same with all its repeats as long as the
+/// longest, and then longer still.
+pub(super) fn enlarged(program: &Program) -> Vec<Program> {
+    let mut longest = 0;
+    walk(&program.statements, &mut |statement| {
+        if let Statement::Repeat { times, .. } = statement {
+            longest = longest.max(*times);
+        }
+    });
+    let plan = Plan::new(program);
+    if longest < FILLING || plan.expects || !plan.features.contains(Feature::Weak) {
+        return Vec::new();
+    }
+    let enlarge = |factor: u32| {
+        let mut program = program.clone();
+        for statement in &mut program.statements {
+            if let Statement::Repeat { times, .. } = statement {
+                *times = longest.saturating_mul(factor);
+            }
+        }
+        program
+    };
+    [1, 2, 4, 8].map(enlarge).into()
 }
 
 /// The ways to spread `program`: keeping every object, one variable's objects while the others

@@ -1,15 +1,16 @@
 //! A program as C: its real calls, with loops kept as loops and dealloc bodies as functions.
 
+mod calls;
+
 use super::checks::Checks;
-use super::conditions::{block, choose, indent};
+use super::conditions::{block, indent};
 use super::record::{Execution, Explicit, Number, Recording};
-use super::source::{is_given_its_variable, mentions};
+use super::source::mentions;
 use super::target::Target;
-use crate::lang::{
-    Effect, Gives, Index, Kind, Operand, Operation, Plan, Sort, Statement, Var, walk,
-};
+use crate::lang::{Gives, Index, Kind, Operand, Operation, Plan, Sort, Statement, Var, walk};
 use crate::trace::Object;
-use std::collections::{BTreeSet, HashMap};
+use calls::Site;
+use std::collections::BTreeSet;
 
 /// A statement whose runs fall into more ranges than this reads badly, and compiles slowly.
 const REGULAR: usize = 6;
@@ -99,10 +100,11 @@ fn emptied_variables(
             emptied.insert(from.name);
         }
         let calls = || runs.iter().filter_map(|run| Some((run.call?, run.released)));
+        let ever_releases = calls().any(|(_, released)| released);
         let finds_nil =
             calls().any(|(call, released)| match call.operation == Operation::StoreStrong {
                 true => call.replaced() == Object::NIL,
-                false => !released && calls().any(|(_, released)| released),
+                false => !released && ever_releases,
             });
         if let Some((Sort::Strong, to)) = statement.target()
             && (finds_nil || !recording.indeterminate.is_empty())
@@ -117,7 +119,7 @@ fn emptied_variables(
 /// or to leave it in a variable that is destroyed and then used again.
 fn needs_last(statements: &[&Statement], runs: &[Vec<&Execution>], checks: &Checks) -> bool {
     let gives_an_object = |run: &&Execution| {
-        run.gave_nil == Some(false)
+        (!run.gave_nil || !run.is_certain)
             && run.call.is_some_and(|it| it.operation.row().gives == Gives::Loaded)
     };
     let mut destroyed = BTreeSet::new();
@@ -154,19 +156,6 @@ struct Translator<'a> {
     /// The name and body of each callback.
     functions: Vec<(String, String)>,
     irregular: BTreeSet<Number>,
-}
-
-/// What decides the C of one run of a statement.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Path {
-    operation: Option<Operation>,
-    returned_by: Option<Operation>,
-    /// Whether the return that comes with its claim had nil, or else its own operand.
-    had_nil: bool,
-    gave_nil: Option<bool>,
-    was_unregistered: bool,
-    kind: Kind,
-    count: u32,
 }
 
 impl Translator<'_> {
@@ -313,181 +302,10 @@ impl Translator<'_> {
         self.functions.push((name.clone(), body));
         name
     }
-
-    /// The C for all the runs of a statement, and how many ranges of them it tells apart.
-    fn each_run(&self, site: &Site, is_checked: bool) -> (String, usize) {
-        let path = |run: &Execution| Path {
-            operation: run.call.map(|call| call.operation),
-            returned_by: run.call.and_then(|call| call.returned_by),
-            had_nil: run.had_nil,
-            gave_nil: run.gave_nil,
-            was_unregistered: run.was_unregistered,
-            kind: self.recording.origins[run.call.map_or(0, |call| call.object.index())].kind,
-            count: run.count,
-        };
-        let runs = &self.runs[site.number];
-        let mut texts = HashMap::new();
-        for path in runs.iter().copied().map(path) {
-            texts.entry(path).or_insert_with(|| self.one_run(site, path, is_checked));
-        }
-        choose(&Vec::from_iter(runs.iter().map(|run| (run.i, texts[&path(run)].as_str()))))
-    }
 }
 
-/// A statement without a block, and the one before it.
-struct Site<'a> {
-    number: Number,
-    operation: Operation,
-    to: Operand,
-    from: Operand,
-    previous: Option<&'a Statement>,
-}
-
-/// Calls and operands.
+/// Variables.
 impl Translator<'_> {
-    fn one_run(&self, site: &Site, path: Path, is_checked: bool) -> String {
-        let Site { number, to, from, .. } = *site;
-        let [to_sort, from_sort] = site.operation.row().form.sorts();
-        let weak = if to_sort == Some(Sort::Weak) { to } else { from };
-        let untouched = match path.was_unregistered && self.checks.untouched.contains(&number) {
-            true => format!(
-                "assert({} == {});\n",
-                self.operand(Sort::Weak, weak, false),
-                self.last(weak)
-            ),
-            false => String::new(),
-        };
-        let Some(operation) = path.operation else { return untouched };
-        let is_cleanup_of_soak = self.explicit.is_soak && number >= self.explicit.cleanup;
-        if operation == Operation::Destroy && path.had_nil && is_cleanup_of_soak {
-            return untouched; // A needless destroy can repair a leak.
-        }
-        // At a call site, the object is the one that the statement before returns.
-        let (giver, from) = match (path.returned_by, site.previous) {
-            (Some(returner), Some(&Statement::Do { from, .. })) => (returner, from),
-            _ => (operation, from),
-        };
-        let mut source =
-            from_sort.map_or(String::new(), |sort| self.operand(sort, from, path.had_nil));
-        let is_checked = is_checked && path.gave_nil.is_some();
-        let mut before = String::new();
-        if giver.has(Effect::Consumes) && self.is_emptied(from) {
-            source = format!("take(&{source})");
-            if is_checked && operation.row().gives == Gives::Argument {
-                before =
-                    format!("id object = {};\n", std::mem::replace(&mut source, "object".into()));
-            }
-        }
-        let expected = match (operation.row().gives, path.gave_nil) {
-            (Gives::Argument, _) => Some(source.clone()),
-            (Gives::Stored | Gives::Loaded, Some(true))
-                if operation.row().gives == Gives::Loaded || !path.had_nil =>
-            {
-                Some("NULL".into())
-            }
-            (Gives::Stored, _) => Some(source.clone()),
-            (Gives::Loaded, _) => Some(self.last(from)),
-            (Gives::Value, _) => (operation == Operation::Count).then(|| path.count.to_string()),
-            (Gives::Nothing, _) => None,
-        };
-        // No violation is ever judged by a count or by a weak variable's bits.
-        let is_reference = matches!(operation, Operation::Count | Operation::Peek);
-        let expected =
-            expected.filter(|_| is_checked && !(is_reference && self.target == Target::Any));
-        let Some(mut call) = self.call(operation, path, to, &source) else { return untouched };
-        if self.recording.lenders.contains(&number) {
-            call = format!(
-                "{}result = {call}{}",
-                if expected.is_some() { "(" } else { "" },
-                if expected.is_some() { ")" } else { "" }
-            );
-        }
-        let is_assigned = to_sort.is_some() && !is_given_its_variable(operation);
-        let code = match (expected, is_assigned) {
-            (None, false) if operation == Operation::Peek => String::new(),
-            (None, false) => format!("{call};\n"),
-            (None, true) => self.assign(number, to, &call),
-            (Some(expected), false) => format!("assert({call} == {expected});\n"),
-            (Some(expected), true) if expected == "NULL" && to == Operand::Nil => {
-                format!("assert({call} == NULL);\n")
-            }
-            (Some(expected), true) => {
-                format!("assert({call} == {expected});\n{}", self.assign(number, to, &expected))
-            }
-        };
-        let code = match before.is_empty() {
-            true => code,
-            false => format!("{{\n{}}}\n", indent(&(before + &code))),
-        };
-        untouched + &code + &self.remember(operation, to, from, &source, path)
-    }
-
-    /// The expression that makes an operation's call, if it makes one.
-    fn call(&self, operation: Operation, path: Path, to: Operand, source: &str) -> Option<String> {
-        let [to_sort, from_sort] = operation.row().form.sorts();
-        let variable = to_sort.filter(|_| is_given_its_variable(operation));
-        let variable = variable.map(|sort| format!("&{}", self.operand(sort, to, false)));
-        let argument =
-            from_sort.map(|sort| format!("{}{source}", if sort == Sort::Weak { "&" } else { "" }));
-        let arguments = Vec::from_iter(variable.into_iter().chain(argument)).join(", ");
-        Some(match (operation, path.returned_by) {
-            (_, Some(returner)) => self.target.hand_off(operation, returner, source),
-            _ if operation.has(Effect::Claims) => format!("claim_later({operation}, {source})"),
-            (Operation::StoreStrong, _) if self.checks.stored => {
-                format!("STORE_STRONG({arguments})")
-            }
-            _ if operation.symbol().is_some() => format!("{operation}({arguments})"),
-            (Operation::Peek, _) => source.into(),
-            (Operation::Count, _) => format!("arc_port_retain_count({source})"),
-            (Operation::Send, _) => self.target.send(source),
-            (Operation::Associate, _) => self.target.associate(source, path.kind)?,
-            (Operation::Wait, _) => "arc_port_run_loop(BEFORE_WAITING)".into(),
-            (Operation::Exit, _) => format!("exit_thread(&{source})"),
-            _ => unreachable!("{operation} is no entry point, and has no C of its own"),
-        })
-    }
-
-    /// Gives `value` to a variable, and releases what the model found there.
-    fn assign(&self, number: Number, to: Operand, value: &str) -> String {
-        let runs = || self.runs[number].iter().filter(|run| run.call.is_some());
-        let is_uncertain = !self.recording.indeterminate.is_empty();
-        let is_pool =
-            runs().any(|run| run.call.is_some_and(|call| call.operation == Operation::Push));
-        let variable = self.operand(if is_pool { Sort::Pool } else { Sort::Strong }, to, false);
-        let releases = is_uncertain && !is_pool || runs().any(|run| run.released);
-        match (to, releases) {
-            (Operand::Nil, true) => format!("objc_release({value});\n"),
-            (Operand::Nil, false) => format!("{value};\n"),
-            (_, true) => format!("replace(&{variable}, {value});\n"),
-            (_, false) => format!("{variable} = {value};\n"),
-        }
-    }
-
-    /// Keeps a weak variable's `_last` up to date. A destroyed variable is left holding it, as a
-    /// reused stack slot might be.
-    fn remember(
-        &self,
-        operation: Operation,
-        to: Operand,
-        from: Operand,
-        source: &str,
-        path: Path,
-    ) -> String {
-        match operation.row().form.sorts() {
-            _ if !self.keeps_last => String::new(),
-            [Some(Sort::Weak), Some(Sort::Weak)] => {
-                format!("{} = {};\n", self.last(to), self.last(from))
-            }
-            [Some(Sort::Weak), _] if source == "NULL" => format!("{} = POISON;\n", self.last(to)),
-            [Some(Sort::Weak), _] if path.had_nil || self.is_emptied(from) => {
-                format!("{} = {source} ? {source} : POISON;\n", self.last(to))
-            }
-            [Some(Sort::Weak), _] => format!("{} = {source};\n", self.last(to)),
-            _ if operation == Operation::Destroy => format!("{source} = {};\n", self.last(from)),
-            _ => String::new(),
-        }
-    }
-
     fn is_emptied(&self, operand: Operand) -> bool {
         operand == Operand::Local
             || matches!(operand, Operand::Var(var) if self.emptied.contains(&var.name))

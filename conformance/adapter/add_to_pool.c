@@ -1,0 +1,1 @@
+static id (*add_to_pool)(id);

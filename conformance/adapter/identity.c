@@ -1,0 +1,1 @@
+static id identity(METHOD) { return self; }

@@ -1,0 +1,1 @@
+static void nothing(METHOD) {}
