@@ -32,6 +32,8 @@ pub enum Feature {
     Claim,
     /// `objc_unsafeClaimAutoreleasedReturnValue`.
     UnsafeClaim,
+    /// `objc_claimAutoreleasedReturnValue`.
+    UnmarkedClaim,
     /// `objc_initWeak` and `objc_storeWeak`.
     Weak,
     /// `objc_initWeakOrNil` and `objc_storeWeakOrNil`.

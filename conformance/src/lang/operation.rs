@@ -152,6 +152,7 @@ operations! {
     RetainReturn      ["retain-return"]      Takes(Strong)               "objc_retainAutoreleaseReturnValue"       Argument [RetainReturn]      3 [Pools Returns]          [Autorelease Return RetainAutorelease];
     Claim             ["claim"]              Assigns(Strong, Strong)     "objc_retainAutoreleasedReturnValue"      Argument [Claim]             2 [Claims]                 [Retain];
     UnsafeClaim       ["unsafe-claim"]       Takes(Strong)               "objc_unsafeClaimAutoreleasedReturnValue" Argument [UnsafeClaim]       1 [Claims]                 [];
+    UnmarkedClaim     ["unmarked-claim"]     Assigns(Strong, Strong)     "objc_claimAutoreleasedReturnValue"       Argument [UnmarkedClaim]     1 [Claims]                 [Retain Claim];
     Later             ["later"]              Bare                        "a later call"                            Nothing  []                  0 []                       [];
     StoreWeak         ["weak"]               Assigns(Weak, Strong)       "objc_storeWeak"                          Stored   [Weak]              6 []                       [];
     InitWeak          []                     Assigns(Weak, Strong)       "objc_initWeak"                           Stored   [Weak]              0 []                       [];

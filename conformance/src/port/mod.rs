@@ -50,6 +50,8 @@ pub enum Claim {
     Retain,
     /// `objc_unsafeClaimAutoreleasedReturnValue`.
     Unsafe,
+    /// `objc_claimAutoreleasedReturnValue`, whose call site has no marker instruction.
+    Unmarked,
 }
 
 /// A runtime under test.
@@ -129,6 +131,12 @@ pub trait Port {
         object
     }
 
+    /// `objc_claimAutoreleasedReturnValue`, in such a function.
+    unsafe fn unmarked_claim(&self, object: Id) -> Id {
+        // SAFETY: the caller meets the trait's contract, which is the same for this call.
+        unsafe { self.claim(object) }
+    }
+
     /// A return, and the claim that directly follows it at its call site. Only here may a port
     /// hand the reference off. By default it does not.
     unsafe fn return_and_claim(&self, object: Id, by: Return, claim: Claim) -> Id {
@@ -141,6 +149,7 @@ pub trait Port {
             match claim {
                 Claim::Retain => self.claim(returned),
                 Claim::Unsafe => self.unsafe_claim(returned),
+                Claim::Unmarked => self.unmarked_claim(returned),
             }
         }
     }

@@ -214,7 +214,7 @@ impl<'a> Judge<'a> {
             Operation::Return | Operation::RetainReturn => {
                 self.add_return(call.operation, object, false);
             }
-            Operation::Claim => {
+            Operation::Claim | Operation::UnmarkedClaim => {
                 self.claim(call, Rule::ReturnClaim, Rule::ReturnHandOff);
                 self.gain(object);
             }
@@ -260,6 +260,7 @@ impl<'a> Judge<'a> {
             | Operation::Return
             | Operation::RetainReturn
             | Operation::Claim
+            | Operation::UnmarkedClaim
             | Operation::UnsafeClaim => self.check_result(call.object, result)?,
             Operation::InitWeak
             | Operation::StoreWeak

@@ -5,25 +5,29 @@
 //! never take that path.
 
 use crate::port::Id;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub(super) type EntryPoint = unsafe extern "C" fn(Id) -> Id;
 
-/// Makes `returner`'s call and gives its result to `claim`. On x86-64 the second call goes through
-/// a stub that jumps by a table, as it would through the procedure linkage table.
+pub(super) type Site = unsafe fn(Id, EntryPoint, EntryPoint) -> Id;
+
+/// The claim of each site, as a global offset table would hold it.
+static TABLE: [AtomicUsize; 4] = [const { AtomicUsize::new(0) }; 4];
+
+/// Makes `returner`'s call and gives its result to `claim`. The second call goes through a stub
+/// that jumps by a table, as it would through the procedure linkage table. On aarch64, a site that
+/// is `MARKED` has the instruction between them that says that a claim follows.
 ///
 /// # Safety
 ///
 /// Both are entry points that may be called on `object`, and no other thread is here with another
 /// `claim` for the same `SITE`.
-#[cfg(target_arch = "x86_64")]
 #[inline(never)]
-pub(super) unsafe fn call<const SITE: usize>(
+pub(super) unsafe fn call<const SITE: usize, const MARKED: bool>(
     object: Id,
     returner: EntryPoint,
     claim: EntryPoint,
 ) -> Id {
-    use std::sync::atomic::{AtomicUsize, Ordering};
-    static TABLE: [AtomicUsize; 4] = [const { AtomicUsize::new(0) }; 4];
     // Threads that only read the table do not slow each other down.
     if TABLE[SITE].load(Ordering::Relaxed) != claim as usize {
         TABLE[SITE].store(claim as usize, Ordering::Relaxed);
@@ -31,6 +35,7 @@ pub(super) unsafe fn call<const SITE: usize>(
     let claimed;
     // SAFETY: both calls follow the C ABI, for which `asm!` has aligned the stack and given up the
     // registers that a call may change. The caller vouches for the functions.
+    #[cfg(target_arch = "x86_64")]
     unsafe {
         std::arch::asm!(
             "call {returner}",
@@ -47,57 +52,34 @@ pub(super) unsafe fn call<const SITE: usize>(
             clobber_abi("C"),
         );
     }
-    claimed
-}
-
-/// Makes `returner`'s call and gives its result to `claim`, after the instruction that marks a
-/// caller that will claim.
-///
-/// # Safety
-///
-/// Both are entry points that may be called on `object`.
-#[cfg(target_arch = "aarch64")]
-#[inline(never)]
-pub(super) unsafe fn call<const SITE: usize>(
-    object: Id,
-    returner: EntryPoint,
-    claim: EntryPoint,
-) -> Id {
-    let claimed;
-    // SAFETY: both calls follow the C ABI, for which `asm!` has given up the registers that a call
-    // may change. x20 is not among them. The caller vouches for the functions.
+    // SAFETY: as on x86-64. The stub uses only x16, which any call may change.
+    #[cfg(all(target_arch = "aarch64", target_os = "linux"))]
     unsafe {
         std::arch::asm!(
             "blr {returner}",
+            ".if {marked}",
             "mov x29, x29",
+            ".endif",
             "bl 2f",
             "b 3f",
-            "2: mov x16, x20",
+            "2: adrp x16, {table} + {offset}",
+            "ldr x16, [x16, :lo12:{table} + {offset}]",
             "br x16",
             "3:",
             returner = in(reg) returner,
-            in("x20") claim,
+            marked = const MARKED as u8,
+            table = sym TABLE,
+            offset = const SITE * size_of::<usize>(),
             inlateout("x0") object => claimed,
             clobber_abi("C"),
         );
     }
+    // SAFETY: the caller vouches for the functions. Here the two calls are only neighbours.
+    #[cfg(not(any(target_arch = "x86_64", all(target_arch = "aarch64", target_os = "linux"))))]
+    unsafe {
+        claimed = std::hint::black_box(claim(returner(object)));
+    }
     claimed
-}
-
-/// Elsewhere the two calls are only neighbours.
-///
-/// # Safety
-///
-/// Both are entry points that may be called on `object`.
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-#[inline(never)]
-pub(super) unsafe fn call<const SITE: usize>(
-    object: Id,
-    returner: EntryPoint,
-    claim: EntryPoint,
-) -> Id {
-    // SAFETY: the caller vouches for the functions.
-    std::hint::black_box(unsafe { claim(returner(object)) })
 }
 
 /// Calls `claim` from a frame of its own, which began after any return that is still unclaimed.

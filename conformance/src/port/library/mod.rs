@@ -151,24 +151,25 @@ impl Port for Library {
         unsafe { call_site::from_later_call(self.unary(Operation::UnsafeClaim), object) }
     }
 
+    unsafe fn unmarked_claim(&self, object: Id) -> Id {
+        // SAFETY: L2: the object is null or valid.
+        unsafe { call_site::from_later_call(self.unary(Operation::UnmarkedClaim), object) }
+    }
+
     #[inline]
     unsafe fn return_and_claim(&self, object: Id, by: Return, claim: Claim) -> Id {
         let returner = self.unary(match by {
             Return::Autorelease => Operation::Return,
             Return::RetainAutorelease => Operation::RetainReturn,
         });
+        let (site, operation): (call_site::Site, _) = match claim {
+            Claim::Retain => (call_site::call::<0, true>, Operation::Claim),
+            Claim::Unsafe => (call_site::call::<1, true>, Operation::UnsafeClaim),
+            Claim::Unmarked => (call_site::call::<2, false>, Operation::UnmarkedClaim),
+        };
         // SAFETY: L2: the object is null or valid, and the return leaves it so. Each claim has a
         // site of its own, and a process checks one library at a time.
-        unsafe {
-            match claim {
-                Claim::Retain => {
-                    call_site::call::<0>(object, returner, self.unary(Operation::Claim))
-                }
-                Claim::Unsafe => {
-                    call_site::call::<1>(object, returner, self.unary(Operation::UnsafeClaim))
-                }
-            }
-        }
+        unsafe { site(object, returner, self.unary(operation)) }
     }
 
     unsafe fn retain_count(&self, object: Id) -> usize {

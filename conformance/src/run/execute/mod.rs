@@ -342,6 +342,9 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
             Operation::UnsafeClaim => {
                 self.claim(operation, Claim::Unsafe, P::unsafe_claim, to, from, scope);
             }
+            Operation::UnmarkedClaim => {
+                self.claim(operation, Claim::Unmarked, P::unmarked_claim, to, from, scope);
+            }
             Operation::Later => {}
             Operation::StoreWeak | Operation::InitWeak => {
                 self.store_weak(weak(to), self.read(from, scope));
