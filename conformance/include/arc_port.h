@@ -3,11 +3,10 @@
  *
  * Only arc_port_new and objc_release are required. The suite looks for every other entry point
  * of Clang's "Runtime support" section, and for every hook below. It lists the rules that need a
- * missing one as skipped.
+ * missing one as skipped, and refuses a family of entry points that is only partly there.
  *
  * Any thread may call any of these, and threads may call them at the same time. A callback may
- * call the entry points again, so hold no lock while it runs. The suite forks after it has loaded
- * the library, so the library's initialisers must not start threads.
+ * call the entry points again, so hold no lock while it runs.
  */
 #ifndef ARC_PORT_H
 #define ARC_PORT_H
@@ -51,6 +50,12 @@ size_t arc_port_retain_count(void *object);
  * not mappings: a figure that grows in large steps looks flat between them.
  */
 size_t arc_port_memory_in_use(void);
+
+/*
+ * As in an Objective-C runtime. The suite uses one key, and only policy 1, which retains the value.
+ * Release that when it is replaced, or after the owner's on_dealloc.
+ */
+void objc_setAssociatedObject(void *owner, const void *key, void *value, uintptr_t policy);
 
 /* The moments at which a run loop's pool observers act. The values are CFRunLoopActivity's. */
 enum {

@@ -36,8 +36,12 @@ fn the_c_library_conforms_strictly(#[case] page_for_each_pool: &str) {
     ran.succeeds();
     let passed = rules(&report, "passed");
     // These need a kind of object that it lacks, a wrapper, a second processor and glibc.
-    let excused =
-        Rule::CountOwn | Rule::SafetyMemory | Rule::CountRace | Rule::WeakRace | Rule::SafetyLeak;
+    let excused = Rule::CountOwn
+        | Rule::CountAttached
+        | Rule::SafetyMemory
+        | Rule::CountRace
+        | Rule::WeakRace
+        | Rule::SafetyLeak;
     for rule in Rule::checked() - excused {
         assert!(passed.contains(&rule.id()), "{rule} was not exercised");
     }

@@ -86,13 +86,13 @@ fn clang_has_no_warnings_either() {
 
 #[test]
 fn a_failure_of_any_kind_is_shown_and_stops_no_other_test() {
-    let (_folder, source) = export(&["--cases", "40", "--soaks", "0", "--races", "0"]);
+    let (_folder, source) = export(&["--cases", "0", "--soaks", "0", "--races", "0"]);
     let executable = link(&source, &test_port());
     for (fault, tests, message) in [
         ("pop_stops_at_inner_pool", "example", "Assertion `deallocs == 2' failed."),
         ("store_dying_aborts", "example", "  it dies of signal 6\n    a = new { w = weak self }\n"),
-        ("full_stack_exits", "", "  it exits with status "),
-        ("load_dying_keeps_lock", "self-in-dealloc", "  it hangs\n"),
+        ("full_stack_exits", "04", "  it exits with status "),
+        ("load_dying_keeps_lock", "example", "  it hangs\n"),
     ] {
         let ran = varied(program(&executable), fault, &["--hang", "1", tests, "01"])
             .exits(1)

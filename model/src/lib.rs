@@ -93,6 +93,8 @@ pub struct Model<C> {
     client: C,
     objects: RefCell<Vec<Life>>,
     weak: RefCell<HashMap<Weak, Id>>,
+    /// The object that each owner holds a reference to.
+    attached: RefCell<HashMap<Id, Id>>,
     threads: RefCell<Vec<Thread>>,
     current: std::cell::Cell<usize>,
 }
@@ -105,6 +107,7 @@ impl<C: Client> Model<C> {
             client,
             objects: RefCell::default(),
             weak: RefCell::default(),
+            attached: RefCell::default(),
             threads: RefCell::new(vec![Thread::default()]),
             current: 0.into(),
         }
@@ -144,7 +147,8 @@ impl<C: Client> Model<C> {
         id
     }
 
-    /// `objc_release`. The last one runs the dealloc body, and only then frees the object.
+    /// `objc_release`. The last one runs the dealloc body, gives up what the object owns, and only
+    /// then frees it.
     pub fn release(&self, id: Id) {
         let Some(count) = self.count(id) else { return };
         self.client.will_release(id);
@@ -153,6 +157,7 @@ impl<C: Client> Model<C> {
         } else {
             self.set_life(id, Life::Deallocating);
             self.client.dealloc(self, id);
+            self.attach(id, Id::Nil);
             self.set_life(id, Life::Freed);
         }
     }
@@ -160,6 +165,19 @@ impl<C: Client> Model<C> {
     /// `objc_storeStrong`. `exchange` writes the variable and gives back its old value.
     pub fn store_strong(&self, id: Id, exchange: impl FnOnce(Id) -> Id) {
         self.release(exchange(self.retain(id)));
+    }
+
+    /// `objc_setAssociatedObject`, with one key and a policy that retains. The owner holds its value
+    /// as a strong variable would.
+    pub fn attach(&self, owner: Id, value: Id) {
+        self.store_strong(value, |value| {
+            let mut attached = self.attached.borrow_mut();
+            match value {
+                Id::Nil => attached.remove(&owner),
+                _ => attached.insert(owner, value),
+            }
+            .unwrap_or(Id::Nil)
+        });
     }
 
     fn life(&self, id: Id) -> Option<Life> {

@@ -169,3 +169,17 @@ fn a_use_after_free_panics() {
     model.release(a);
     model.retain(a);
 }
+
+#[test]
+fn an_owner_keeps_its_value_until_it_is_replaced_or_the_dealloc_has_run() {
+    let (model, owner, value) = start();
+    let replaced = model.new_object();
+    for object in [replaced, value] {
+        model.attach(owner, object);
+        model.release(object);
+    }
+    assert_eq!(gone(&model), [replaced]);
+    in_next_dealloc(&model, move |model, _| assert_eq!(model.count(value), Some(1)));
+    model.release(owner);
+    assert_eq!(gone(&model), [owner, value]);
+}

@@ -5,7 +5,7 @@ use crate::lang::{walk, walk_mut, with_cleanup};
 use crate::oracle::{Certainty, Fate};
 use crate::run::Reference;
 use crate::trace::{Call, Event, Object, Observer, Progress, Step};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 
 /// A statement's number, in the order of a [`walk`].
@@ -72,8 +72,8 @@ pub struct Recording {
     pub origins: Vec<Origin>,
     /// The statements whose object a later one borrowed as `result`.
     pub lenders: BTreeSet<Number>,
-    /// The statements that may make other calls on another legal port: loads, and the `new` of a
-    /// dealloc body that runs when the port chooses.
+    /// The statements that may make other calls on another legal port: loads, and the `new` and
+    /// `attach` of an object that is deallocated when the port chooses.
     pub indeterminate: BTreeSet<Number>,
     /// What the executor's clean-up still had to give up.
     pub left_over: Vec<Operation>,
@@ -106,6 +106,12 @@ impl Recording {
             Reference::default().execute(&plan, strict, recorder).observer;
         let makers = certainty.unordered_bodies().map(|it| recording.origins[it.index()].statement);
         recording.indeterminate.extend(makers);
+        let unordered = FxHashSet::from_iter(certainty.unordered_bodies());
+        let gives_unordered =
+            |call: Call| call.operation == Operation::Attach && unordered.contains(&call.owner());
+        let attaches =
+            recording.executions.iter().filter(|it| it.call.is_some_and(gives_unordered));
+        recording.indeterminate.extend(attaches.map(|it| it.statement));
         recording
     }
 }

@@ -9,6 +9,7 @@ use super::{program, race, source};
 use crate::lang::{
     Effect, Feature, Operation, Plan, Program, Race, Script, Statement, Var, with_cleanup,
 };
+use crate::lang::{Operand, walk_mut};
 use crate::port::library::Family;
 use crate::trace::{Failure, Rule, Symptom};
 use std::path::Path;
@@ -90,7 +91,16 @@ impl Reproducer<'_> {
     fn explicit(&self, found: &Program) -> (Explicit, std::ops::RangeInclusive<u64>) {
         let (position, is_soak) =
             (self.failure.position, matches!(self.script, Script::Soak { .. }));
-        let plan = Plan::new(found);
+        let mut found = found.clone();
+        // What an object owns must outlive its dealloc, which needs a statement to check that at.
+        walk_mut(&mut found.statements, &mut |statement| {
+            if let (Statement::New { body, kind, .. }, Rule::CountAttached) =
+                (statement, self.failure.rule)
+            {
+                body.extend(kind.is_mortal().then(|| Operation::Later.of(Operand::Nil)));
+            }
+        });
+        let (found, plan) = (&found, Plan::new(&found));
         // What is autoreleased with no pool goes when its thread exits, which `main` never does.
         let is_wrapped = self.strict
             && position.in_cleanup

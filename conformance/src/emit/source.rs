@@ -60,6 +60,7 @@ const PIECES: &[(&str, &str)] = &[
     ("result", "static _Thread_local id result;\n"),
     ("take", include_str!("c/take.c")),
     ("replace", include_str!("c/replace.c")),
+    ("attach", include_str!("c/attach.c")),
     ("immortal", include_str!("c/immortal.c")),
     ("claim_later", include_str!("c/claim_later.c")),
     ("HAND_OFF", include_str!("c/hand_off.c")),

@@ -90,9 +90,14 @@ fn function(test: &Test, number: usize) -> String {
         .map(String::from);
     let constructors =
         CONSTRUCTORS.iter().map(|name| format!("objects.{name}")).filter(|it| code.contains(it));
-    let stores = mentions(&code, "STORE_STRONG").then(|| Operation::StoreStrong.to_string());
-    let needs =
-        Vec::from_iter(symbols.chain(constructors).chain(stores).map(|it| format!("NEED({it})")));
+    let macros = [("STORE_STRONG", "objc_storeStrong"), ("attach", "objc_setAssociatedObject")];
+    let in_macros = macros
+        .into_iter()
+        .filter(|(name, _)| mentions(&code, name))
+        .map(|(_, symbol)| symbol.into());
+    let needs = Vec::from_iter(
+        symbols.chain(constructors).chain(in_macros).map(|it| format!("NEED({it})")),
+    );
     let needs = String::from_iter(needs.chunks(3).map(|line| line.join(", ") + ";\n"));
     format!("{definitions}\nstatic void test{suffix}(void) {{\n{}}}\n", indent(&(needs + &body)))
 }

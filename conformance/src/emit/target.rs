@@ -96,6 +96,7 @@ impl Target {
                 "new_immortal",
                 "new_small_object",
                 "associate",
+                "attach",
             ]);
         let inherits_try_retain = family == Family::ObjFw && uses(&["new_tagged_pointer"]);
         let steps = [

@@ -40,6 +40,14 @@ use std::process::{Command, Stdio};
     "push p; b = new { c = new }; a = new { release b }; autorelease a; retain-autorelease b; pop p",
     false
 )]
+#[case::owner_in_a_drain(
+    "push p; a = new; b = new { c = new }; attach a b; release b; autorelease a; pop p",
+    true
+)]
+#[case::owner_after_a_hand_off(
+    "push p; a = new; b = new; attach a b; return a; a = claim; release a",
+    false
+)]
 #[case::source_of_a_move("a = new; w = weak a; x = move w; load w", false)]
 #[case::body_at_thread_exit("on t { push p; a = new { b = new }; autorelease a }; exit t", false)]
 #[case::load_after_thread_exit(
@@ -117,7 +125,7 @@ fn a_reproducer_has_all_of_the_adapter_that_it_needs_and_no_more(
         "a = new tagged; w = weak a",
         "a = new immortal; w = weak a",
         "a = new block; associate a",
-        "on t { a = new; associate a }",
+        "on t { a = new; associate a; attach a nil }",
         "soak 4; a = new; w = weak a",
         "race 100 { release a; x = copy w; claim a } { autorelease a; w = weak b }",
         "race 100 own-count { release a } { }",

@@ -213,6 +213,7 @@ impl<W: Iterator<Item = u64>> Writer<W> {
     ) {
         let to = match operation.row().form {
             Form::Bare | Form::Takes(_) | Form::Defines(_) => Operand::Nil,
+            Form::TakesTwo(..) => self.strong_source(out, dice, site).into(),
             Form::MayAssign(..) if dice.one_in(2) => Operand::Nil,
             // A copy or a move needs a variable that is not registered.
             Form::Assigns(Sort::Weak, Sort::Weak) => {
@@ -228,7 +229,7 @@ impl<W: Iterator<Item = u64>> Writer<W> {
         };
         match (to, from) {
             (Operand::Var(emptied), Operand::Nil)
-                if operation.row().form.sorts()[0] == Some(Sort::Strong) =>
+                if operation.row().form.assigns() == Some(Sort::Strong) =>
             {
                 self.belief.strong &= !(1 << emptied.name);
             }

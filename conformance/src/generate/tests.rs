@@ -138,7 +138,7 @@ impl Observer for &mut Reach {
 #[test]
 fn programs_reach_every_operation_and_every_region() {
     let (reference, mut reach) = (Reference::default(), Reach::default());
-    for number in 0..10_000 {
+    for number in 0..20_000 {
         let Reach { seen, peaks, operations, .. } = reach;
         reach = Reach { seen, peaks, operations, on_first_thread: true, ..Reach::default() };
         let script = EVERYTHING.case(0, Suite::Programs, number);

@@ -56,8 +56,10 @@ pub enum Feature {
     RunLoop,
     /// Sending an object a message.
     Send,
-    /// Giving an object an associated object.
+    /// Giving an object many associated objects of the port's own.
     Associate,
+    /// `objc_setAssociatedObject`, which makes one of the script's objects own another.
+    Attach,
     /// [`Kind::Traced`](crate::Kind::Traced).
     Traced,
     /// [`Kind::OwnCount`](crate::Kind::OwnCount).

@@ -38,6 +38,8 @@ pub enum Form {
     Bare,
     /// `release from`
     Takes(Sort),
+    /// `attach to from`, which assigns to neither
+    TakesTwo(Sort, Sort),
     /// `push to`, which gives its variable a value
     Defines(Sort),
     /// `to = weak from`
@@ -47,6 +49,12 @@ pub enum Form {
 }
 
 impl Form {
+    /// The sort of the variable that it gives a value to.
+    #[inline]
+    pub const fn assigns(self) -> Option<Sort> {
+        if let Self::TakesTwo(..) = self { None } else { self.sorts()[0] }
+    }
+
     /// The sorts of `to` and `from`.
     #[inline]
     pub const fn sorts(self) -> [Option<Sort>; 2] {
@@ -54,7 +62,9 @@ impl Form {
             Self::Bare => [None, None],
             Self::Takes(from) => [None, Some(from)],
             Self::Defines(to) => [Some(to), None],
-            Self::Assigns(to, from) | Self::MayAssign(to, from) => [Some(to), Some(from)],
+            Self::TakesTwo(to, from) | Self::Assigns(to, from) | Self::MayAssign(to, from) => {
+                [Some(to), Some(from)]
+            }
         }
     }
 }
@@ -168,6 +178,7 @@ operations! {
     Count             ["count"]              Takes(Strong)               "count"                                   Value    [Count]             2 []                       [];
     Send              ["send"]               Takes(Strong)               "send"                                    Nothing  [Send]              2 []                       [];
     Associate         ["associate"]          Takes(Strong)               "associate"                               Nothing  [Associate]         2 []                       [];
+    Attach            ["attach"]             TakesTwo(Strong, Strong)    "attach"                                  Nothing  [Attach]            3 []                       [];
     EnterRunLoop      []                     Bare                        "the run loop's observer"                 Nothing  [RunLoop]           0 []                       [];
     Wait              ["wait"]               Bare                        "the run loop's observer"                 Nothing  [RunLoop]           0 []                       [];
     ExitRunLoop       []                     Bare                        "the run loop's observer"                 Nothing  [RunLoop]           0 []                       [];

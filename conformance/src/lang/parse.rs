@@ -170,6 +170,9 @@ impl Parser<'_> {
         Ok(if let Some(operation) = self.verb(|form| !matches!(form, Form::Assigns(..))) {
             match operation.row().form {
                 Form::Defines(sort) => operation.assign(self.var(sort)?, Operand::Nil),
+                Form::TakesTwo(sort, _) => {
+                    operation.assign(self.var(sort)?, self.source(operation)?)
+                }
                 _ => operation.of(self.source(operation)?),
             }
         } else if self.lexer.eat_word("repeat") {

@@ -124,6 +124,7 @@ pub fn statement_text(plan: &Plan, statement: &Statement) -> String {
             };
             let call = format!("{verb} {source}").trim().to_owned();
             match row.form {
+                Form::TakesTwo(sort, _) => format!("{verb} {} {source}", operand(sort, to)),
                 Form::Defines(sort) => format!("{verb} {}", operand(sort, to)),
                 Form::Assigns(sort, _) | Form::MayAssign(sort, _) if to != Operand::Nil => {
                     format!("{} = {call}", operand(sort, to))

@@ -232,7 +232,7 @@ impl Statement {
     pub fn target(&self) -> Option<(Sort, Var)> {
         match *self {
             Self::Do { operation, to: Operand::Var(to), .. } => {
-                Some((operation.row().form.sorts()[0]?, to))
+                Some((operation.row().form.assigns()?, to))
             }
             Self::New { to, .. } => Some((Sort::Strong, to)),
             Self::On { thread, .. } => Some((Sort::Thread, thread)),

@@ -21,7 +21,12 @@ macro_rules! forward {
 
 impl Port for Builtin {
     fn features(&self) -> Features {
-        Features::all() - Feature::OwnCount - Feature::Block - Feature::Send - Feature::Associate
+        Features::all()
+            - Feature::OwnCount
+            - Feature::Block
+            - Feature::Send
+            - Feature::Associate
+            - Feature::Attach
     }
 
     #[inline]

@@ -235,6 +235,12 @@ pub trait Port {
         unwritten("associate")
     }
 
+    /// Makes a live, plain object own `value` in place of what it did, as `objc_setAssociatedObject`
+    /// does with one key and `OBJC_ASSOCIATION_RETAIN_NONATOMIC`.
+    unsafe fn attach(&self, _owner: Id, _value: Id) {
+        unwritten("attach")
+    }
+
     /// The bytes in use that did not come from malloc, which `safety.leak` adds to malloc's heap.
     /// A runtime with an allocator of its own should count its blocks, and not its mappings.
     fn memory_outside_malloc(&self) -> usize {

@@ -191,6 +191,10 @@ impl Port for ModelPort {
         }
     }
 
+    unsafe fn attach(&self, owner: Id, value: Id) {
+        self.model.attach(decode(owner), decode(value));
+    }
+
     unsafe fn send(&self, _: Id, _: Kind) {}
 
     unsafe fn associate(&self, _: Id, _: Kind) {}

@@ -8,6 +8,7 @@ use crate::lang::{
 };
 use crate::run::{Evidence, Strictness};
 use crate::trace::{Failure, Symptom};
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 /// How many rounds a saved race has.
@@ -74,10 +75,10 @@ impl Replayer<'_> {
         features: Features,
         time: Duration,
     ) -> Result<Option<(Script, Failure)>, Error> {
-        let (began, mut lost) = (Instant::now(), None);
+        let (began, mut lost) = (Cell::new(Instant::now()), None);
         let unshrunk = script.clone();
         let mut test = |candidate: &Script| {
-            let going = lost.is_none() && began.elapsed() < time;
+            let going = lost.is_none() && began.get().elapsed() < time;
             let verdict =
                 going.then(|| self.worker.check(candidate, self.strictness, self.evidence))?;
             verdict.unwrap_or_else(|error| lost.replace(error).and(None))
@@ -89,6 +90,8 @@ impl Replayer<'_> {
         {
             (script, failure) = shrink(pooled, cause, features, &mut test);
         }
+        // A crash that depends on the heap shrinks slowly, and must leave time to find its cause.
+        began.set(Instant::now());
         if failure.symptom == Symptom::Crash
             && let Some((simpler, cause)) = cause_of_crash(&script, features, &mut test)
         {

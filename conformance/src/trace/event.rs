@@ -34,7 +34,7 @@ pub struct Call {
     pub kind: Kind,
     /// The object that it is given, or nil.
     pub object: Object,
-    /// The variable that it gives a value to.
+    /// The variable that it gives a value to, or the number of an [owner](Self::owner).
     pub to: Slot,
     /// The weak variable that it reads. Others keep their [`depth`](Self::depth) or the object
     /// that they [replace](Self::replaced) here, since a small event is a fast one.
@@ -60,10 +60,16 @@ impl Call {
         self.from
     }
 
-    /// The object that `objc_storeStrong` finds in its variable.
+    /// The object that a store, or an attach, puts another in the place of.
     #[inline(always)]
     pub fn replaced(self) -> Object {
         Object(self.from)
+    }
+
+    /// The object that an attach gives a reference to.
+    #[inline(always)]
+    pub fn owner(self) -> Object {
+        Object(self.to)
     }
 
     /// Whether `object` is one of its arguments.

@@ -27,6 +27,9 @@ impl Rule {
             Self::CountDyingSelf => &["a = new { local = retain self }; release a"],
             Self::CountImmortal => &["a = new tagged; release a", "a = new immortal; release a"],
             Self::CountOwn => &["a = new own-count; release a"],
+            Self::CountAttached => {
+                &["a = new; b = new; attach a b; b = new; attach a b; release b; release a"]
+            }
             Self::CountRace => &["race 4000 { retain a; release a } { retain a; release a }"],
             Self::CountExact => &["a = new; count a", "a = new traced; release a"],
             Self::CountUnbalancedSelf => &["a = new { release self }; release a"],
@@ -41,7 +44,10 @@ impl Rule {
             Self::ReturnHandOff => &["push p; a = new; return a; a = claim; release a; pop p"],
             Self::ReturnUnsafeHandOff => &["push p; a = new; return a; unsafe-claim; pop p"],
             Self::WeakLoad => &["a = new; w = weak a; load w"],
-            Self::WeakZero => &["a = new; w = weak a; release a; load w"],
+            Self::WeakZero => &[
+                "a = new; w = weak a; release a; load w",
+                "a = new { load w; load w }; w = weak a; release a",
+            ],
             Self::WeakStore => &["a = new; b = new; w = weak a; w = weak b; release a; load w"],
             Self::WeakStoreDying => &["a = new { w = weak self }; release a"],
             Self::WeakCopy => &["a = new; w = weak a; x = copy w; load x; release a; load x"],

@@ -48,8 +48,9 @@ impl<'a> Naming<'a> {
     /// A call with its arguments.
     pub fn call(&self, call: Call) -> String {
         let variables = call.variables().map(|slot| format!("&{}", self.weak(slot)));
+        let owner = (call.operation == Operation::Attach).then(|| self.object(call.owner()));
         let object = call.takes_an_object().then(|| self.object(call.object));
-        let arguments = Vec::from_iter(variables.chain(object)).join(", ");
+        let arguments = Vec::from_iter(variables.chain(owner).chain(object)).join(", ");
         match call.returned_by {
             Some(returned_by) => format!("{}({returned_by}({arguments}))", call.operation),
             None if arguments.is_empty() => call.operation.to_string(),

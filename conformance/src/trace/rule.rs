@@ -90,6 +90,8 @@ rules! {
         "Tagged pointers and immortal objects survive every call, and a weak variable holds one for ever.";
     CountOwn "count.own" Spec [OwnCount] "ARC: objc_retain, objc_release"
         "An object that keeps its own count is reached by messages, and the memory around it is left alone.";
+    CountAttached "count.attached" Implied [Attach] "objc_setAssociatedObject"
+        "An object that another retains as an association is kept until it is replaced, or until its owner's dealloc has run, and is then released once.";
     CountRace "count.race" Implied [Races] "any object that two threads share"
         "Counts stay exact when threads retain and release at once, and a dealloc sees what they wrote before.";
     CountExact "count.exact" Reference [Count] "the model"

@@ -14,6 +14,7 @@ struct object {
     callback on_dealloc, on_release;
     void *context;
     const void *home; // Identifies the thread that made it.
+    id attached;
 };
 
 static _Thread_local unsigned running_deallocs;
@@ -23,7 +24,7 @@ static size_t padding(void) { return is(FAULT_zeroing_left_to_loads) ? 32 : 0; }
 
 static id new_object(uint64_t flags, callback on_dealloc, callback on_release, void *context) {
     id object = (id)((char *)reallocate(NULL, padding() + sizeof *object) + padding());
-    *object = (struct object){flags | 1, on_dealloc, on_release, context, &running_deallocs};
+    *object = (struct object){flags | 1, on_dealloc, on_release, context, &running_deallocs, NULL};
     return object;
 }
 
@@ -42,7 +43,14 @@ static bool must_zero(id object) {
     return object->state & WEAKLY_REFERENCED;
 }
 
+static void release_attached(id owner) {
+    id value = owner->attached;
+    owner->attached = NULL;
+    release(value);
+}
+
 void run_dealloc(id object) {
+    if (is(FAULT_attached_goes_before_dealloc)) release_attached(object);
     if (is(FAULT_batch_load_resurrects)) object->state &= ~BATCHED;
     if (is(LEGAL_zero_before_dealloc) && must_zero(object)) zero_weak_variables(object);
     bool skipped = is(FAULT_third_dealloc_skipped) && running_deallocs == 2;
@@ -54,6 +62,7 @@ void run_dealloc(id object) {
 void free_object(id object) { retire((char *)object - padding(), sizeof *object); }
 
 void dispose(id object) {
+    if (!(is(FAULT_attached_outlives_pooled_owner) && this_thread()->drains)) release_attached(object);
     if (!is(LEGAL_zero_before_dealloc) && must_zero(object)) zero_weak_variables(object);
     if (is(FAULT_leak_weak_targets) && (object->state & WEAKLY_REFERENCED)) return;
     if (is(FAULT_leak_nested_objects) && running_deallocs) return;
@@ -164,6 +173,13 @@ EXPORT void objc_storeStrong(id *variable, id object) {
     if (is(FAULT_store_strong_null_keeps_old) && !object) return;
     if (is(FAULT_store_strong_same_retains) && old == object) return;
     release(old);
+}
+
+EXPORT void objc_setAssociatedObject(id owner, const void *key, id value, uintptr_t policy) {
+    (void)key, (void)policy;
+    id old = owner->attached;
+    owner->attached = retain(value);
+    if (!(is(FAULT_attach_same_retains) && old == value)) release(old);
 }
 
 EXPORT void *arc_port_new(callback on_dealloc, void *context) {

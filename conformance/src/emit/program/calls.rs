@@ -158,6 +158,9 @@ impl Translator<'_> {
             (Operation::Count, _) => format!("arc_port_retain_count({source})"),
             (Operation::Send, _) => self.target.send(source),
             (Operation::Associate, _) => self.target.associate(source, path.kind)?,
+            (Operation::Attach, _) => {
+                format!("attach({}, {source})", self.operand(Sort::Strong, to, false))
+            }
             (Operation::Wait, _) => "arc_port_run_loop(BEFORE_WAITING)".into(),
             (Operation::Exit, _) => format!("exit_thread(&{source})"),
             _ => unreachable!("{operation} is no entry point, and has no C of its own"),

@@ -1,7 +1,9 @@
 //! The changes that the shrinker tries.
 
 use super::SHORT;
-use crate::lang::{Effect, Index, Kind, Operand, Operation, Plan, Program, Race, Script, Sort};
+use crate::lang::{
+    Effect, Form, Index, Kind, Operand, Operation, Plan, Program, Race, Script, Sort,
+};
 use crate::lang::{Statement, Var, walk, walk_mut};
 use std::ops::RangeInclusive;
 
@@ -99,7 +101,7 @@ fn program_edits(program: &Program) -> Vec<Edit> {
                 edits.push(Edit::Fuse { at })
             }
             Statement::Do { operation, to: Operand::Var(to), from: Operand::Var(from) }
-                if operation.row().form.sorts() == [Some(Sort::Strong); 2] =>
+                if operation.row().form == Form::Assigns(Sort::Strong, Sort::Strong) =>
             {
                 edits.push(Edit::Alias { at, from: to.name, into: from.name });
             }
@@ -187,7 +189,7 @@ fn simpler_calls(
 ) -> Vec<Statement> {
     let [to_sort, from_sort] = operation.row().form.sorts();
     let mut simpler = Vec::new();
-    if to_sort == Some(Sort::Strong) && to != Operand::Nil {
+    if operation.row().form.assigns() == Some(Sort::Strong) && to != Operand::Nil {
         simpler.extend((operation == Operation::Load).then(|| operation.of(from)));
         simpler.push(Operation::Release.of(to));
     }

@@ -32,22 +32,36 @@ pub fn shrink(
     mut test: impl FnMut(&Script) -> Option<Failure>,
 ) -> (Script, Failure) {
     let (script, failure) = least(script, failure, features, &mut test);
-    let Script::Program(program) = &script else { return (script, failure) };
-    // The least counts that fail in this process may be too few for another's addresses.
-    let mut needs_no_luck = |program: &Program| {
-        let violates = |moved| test(&moved).is_some_and(|again| again.rule.is_binding());
-        spread::displaced(program, spread::MANY_PLACES).filter(is_sensible).all(violates)
+    with_margin(&script, &failure, &mut test).unwrap_or((script, failure))
+}
+
+/// The least counts that fail in this process may be too few at another's addresses. If addresses
+/// have a say in where the limit is, this gives the script with counts that are well past it.
+fn with_margin(
+    script: &Script,
+    failure: &Failure,
+    test: &mut dyn FnMut(&Script) -> Option<Failure>,
+) -> Option<(Script, Failure)> {
+    let Script::Program(program) = script else { return None };
+    let longest = spread::table_size(program)
+        .filter(|_| !spread::is_spread(script))
+        .filter(|_| failure.rule.is_binding())?;
+    let mut is_always = |program: &Program, fails: bool| {
+        let mut places = spread::displaced(program, spread::MANY_PLACES).filter(is_sensible);
+        places.all(|moved| test(&moved).is_some_and(|again| again.rule.is_binding()) == fails)
     };
-    let larger = spread::enlarged(program);
-    if larger.is_empty() || !failure.rule.is_binding() || needs_no_luck(program) {
-        return (script, failure);
+    if is_always(program, true)
+        && is_always(&spread::with_counts(program, |times| times.min(longest - 1)), false)
+    {
+        return None;
     }
-    let larger =
-        larger.into_iter().find(|it| Plan::new(it).excess().is_none() && needs_no_luck(it));
-    let confirmed = larger
-        .map(Script::Program)
-        .and_then(|it| Some((test(&it).filter(|again| again.resembles(&failure))?, it)));
-    confirmed.map_or((script, failure), |(failure, script)| (script, failure))
+    let larger = [4, 2, 1].map(|factor| {
+        Script::Program(spread::with_counts(program, |_| longest.saturating_mul(factor)))
+    });
+    let mut larger = larger.into_iter().filter(is_sensible);
+    larger
+        .find_map(|it| Some((test(&it).filter(|again| again.resembles(failure))?, it)))
+        .map(|(failure, it)| (it, failure))
 }
 
 fn least(

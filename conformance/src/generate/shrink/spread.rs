@@ -14,7 +14,7 @@ const ROUNDS: u32 = 1000;
 /// How many other addresses are tried, to see whether a failure depends on them at all, and to see
 /// whether it is safe from them.
 pub(super) const FEW_PLACES: u32 = 3;
-pub(super) const MANY_PLACES: u32 = 24;
+pub(super) const MANY_PLACES: u32 = 12;
 
 /// A repeat with fewer rounds than this fills no table.
 const FILLING: u32 = 32;
@@ -39,29 +39,25 @@ pub(super) fn displaced(program: &Program, places: u32) -> impl Iterator<Item = 
     })
 }
 
-/// If `program` may fill a table of weak variables, the same with all its repeats as long as the
-/// longest, and then longer still.
-pub(super) fn enlarged(program: &Program) -> Vec<Program> {
-    let mut longest = 0;
-    walk(&program.statements, &mut |statement| {
-        if let Statement::Repeat { times, .. } = statement {
-            longest = longest.max(*times);
-        }
-    });
-    let plan = Plan::new(program);
-    if longest < FILLING || plan.expects || !plan.features.contains(Feature::Weak) {
-        return Vec::new();
-    }
-    let enlarge = |factor: u32| {
-        let mut program = program.clone();
-        for statement in &mut program.statements {
-            if let Statement::Repeat { times, .. } = statement {
-                *times = longest.saturating_mul(factor);
-            }
-        }
-        program
+/// The longest repeat of `program`, if it may fill a table of weak variables.
+pub(super) fn table_size(program: &Program) -> Option<u32> {
+    let times = |statement: &Statement| {
+        if let Statement::Repeat { times, .. } = *statement { times } else { 0 }
     };
-    [1, 2, 4, 8].map(enlarge).into()
+    let (longest, plan) = (program.statements.iter().map(times).max()?, Plan::new(program));
+    (longest >= FILLING && !plan.expects && plan.features.contains(Feature::Weak))
+        .then_some(longest)
+}
+
+/// `program`, with another count for each of its outermost repeats.
+pub(super) fn with_counts(program: &Program, count: impl Fn(u32) -> u32) -> Program {
+    let mut program = program.clone();
+    for statement in &mut program.statements {
+        if let Statement::Repeat { times, .. } = statement {
+            *times = count(*times);
+        }
+    }
+    program
 }
 
 /// The ways to spread `program`: keeping every object, one variable's objects while the others

@@ -63,6 +63,10 @@ impl<'a> Certainty<'a> {
                 self.touched.push(call.object);
                 if call.operation == Operation::StoreStrong {
                     self.touched.push(call.replaced());
+                } else if call.operation == Operation::Attach {
+                    self.touched.push(call.replaced());
+                    // Its teardown makes a release, as a body might.
+                    self.give_body(call.owner());
                 } else if call.operation == Operation::New {
                     self.objects.push(Known { fate: Fate::Alive, has_body: false });
                 }

@@ -16,6 +16,14 @@ impl<'a> Judge<'a> {
             Phase::Immortal => (Rule::CountImmortal, Symptom::Early, "is never deallocated"),
             Phase::Deallocating => (Rule::CountDyingSelf, Symptom::Twice, "is deallocated once"),
             Phase::Gone => (suspect_or(Rule::CountDealloc), Symptom::Twice, "is deallocated once"),
+            Phase::Alive
+                if self
+                    .objects
+                    .iter()
+                    .any(|it| it.attached == object && it.phase != Phase::Gone) =>
+            {
+                (Rule::CountAttached, Symptom::Early, "stays alive while another object owns it")
+            }
             Phase::Alive | Phase::Released if bounds.owned > 0 => {
                 let plain = if bounds.poolers == 0 { Rule::CountDealloc } else { Rule::PoolDrain };
                 (suspect_or(plain), Symptom::Early, "stays alive while a variable holds it")

@@ -3,16 +3,17 @@
 //! It can assume no drain order and no hand-off, so it reasons with bounds. Each reference to an
 //! object is in one of three states:
 //!
-//! - *owned* by a variable;
+//! - *owned* by a variable, or by an object whose dealloc has not ended;
 //! - *pooled*, in a pool that is not draining;
 //! - *loose*, and so perhaps given up already: it is in a pool that is draining or whose thread
-//!   has exited, or it is a return that a claim may have taken.
+//!   has exited, it is a return that a claim may have taken, or its owner is being torn down.
 //!
 //! An object must be alive while it has owned or pooled references. It must be gone once it has no
 //! references of any kind. Only [`weak`] needs more.
 
 mod certainty;
 mod messages;
+mod owners;
 mod pools;
 #[cfg(test)]
 mod tests;
@@ -28,7 +29,8 @@ type Verdict = Result<(), Box<Failure>>;
 
 /// The rules that explain a wrong lifetime, the most particular first. An object's failure is put
 /// down to the first that it took part in.
-const SUSPECTS: [Rule; 9] = [
+const SUSPECTS: [Rule; 10] = [
+    Rule::CountAttached,
     Rule::ReturnUnsafeClaim,
     Rule::ReturnClaim,
     Rule::PoolDeallocPool,
@@ -60,6 +62,8 @@ struct Bounds {
     draining: u32,
     /// A bit set of the threads that have pooled it.
     poolers: u32,
+    /// The object that it owns.
+    attached: Object,
     origin: Slot,
     phase: Phase,
     /// The rule that any call on it exercises.
@@ -76,6 +80,7 @@ impl Bounds {
             loose: 0,
             draining: 0,
             poolers: 0,
+            attached: Object::NIL,
             origin,
             phase: if kind.is_mortal() { Phase::Alive } else { Phase::Immortal },
             special: match kind {
@@ -130,6 +135,8 @@ pub struct Judge<'a> {
     /// Each other thread's pools.
     parked: Vec<pools::Stack>,
     frames: Vec<Frame>,
+    /// What the objects that have been deallocated owned, and how many frames there were then.
+    orphans: Vec<(Object, usize)>,
     /// The innermost call.
     call: Call,
     /// The objects whose references a drain has changed, if a [`Certainty`] wants to know.
@@ -151,6 +158,7 @@ impl<'a> Judge<'a> {
             parked: Vec::new(),
             frames: Vec::with_capacity(8),
             call: Call::of(Operation::New, Object::NIL),
+            orphans: Vec::new(),
             drained: None,
         }
     }
@@ -225,6 +233,7 @@ impl<'a> Judge<'a> {
             | Operation::StoreWeak
             | Operation::InitWeakOrNil
             | Operation::StoreWeakOrNil => self.begin_weak_store(object),
+            Operation::Attach => self.attach(call),
             Operation::Exit => self.begin_exit(),
             Operation::Push
             | Operation::EnterRunLoop
@@ -244,10 +253,15 @@ impl<'a> Judge<'a> {
 
     #[inline(always)]
     fn leave(&mut self, call: Call, result: Object) -> Verdict {
+        if !self.orphans.is_empty() {
+            self.end_teardowns()?;
+        }
         match call.operation {
             Operation::New => self.check_result(Object(self.objects.len() as u32 - 1), result)?,
             Operation::Release => self.check_gone(call.object, Rule::CountDealloc)?,
-            Operation::StoreStrong => self.check_gone(call.replaced(), Rule::CountDealloc)?,
+            Operation::StoreStrong | Operation::Attach => {
+                self.check_gone(call.replaced(), Rule::CountDealloc)?
+            }
             Operation::Push | Operation::EnterRunLoop => self.push(call.depth()),
             Operation::Pop | Operation::ExitRunLoop => self.end_pop(call.depth())?,
             Operation::Wait => {
@@ -336,6 +350,7 @@ impl<'a> Judge<'a> {
         if let Some(Frame::Dealloc { object, within, .. }) = self.frames.pop() {
             self.bounds(object).phase = Phase::Gone;
             self.call = within;
+            self.begin_teardown(object);
         }
         self.resume_drain();
     }

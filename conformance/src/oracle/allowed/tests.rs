@@ -52,6 +52,9 @@ fn trace<'t>(
             "enter" => Call::at(Operation::EnterRunLoop, number(1)),
             "exit" => Call::at(Operation::Exit, 0),
             "store" => Call { from: the(1).0, ..Call::of(Operation::StoreStrong, the(2)) },
+            "attach" => {
+                Call { to: the(1).0, from: the(2).0, ..Call::of(Operation::Attach, the(3)) }
+            }
             "weak" => Call { to: number(1), ..Call::of(Operation::StoreWeak, the(2)) },
             "copy" | "move" => Call { to: number(1), ..Call::at(operation(parts[0]), number(2)) },
             "push" | "pop" | "wait" | "load" | "load-autorelease" | "destroy" | "peek" => {
@@ -126,6 +129,16 @@ fn judge(text: &str) -> (Result<(), Box<Failure>>, Tally) {
 )]
 #[case::batch_of_a_return_that_was_not_handed_off(
     "new new weak:0:b push:0 autorelease:a return+claim:b release:b pop:0 ( dealloc:a ( load:0 ) dealloc:b )"
+)]
+#[case::owned("new new attach:a:nil:b release:b release:a ( dealloc:a dealloc:b )")]
+#[case::replaced(
+    "new new attach:a:nil:b release:b attach:a:b:nil ( dealloc:b ) release:a ( dealloc:a )"
+)]
+#[case::owned_twice(
+    "new new new attach:a:nil:c attach:b:nil:c release:c release:a ( dealloc:a ) release:b ( dealloc:b dealloc:c )"
+)]
+#[case::torn_down_after_a_batch(
+    "new new new attach:a:nil:c release:c push:0 autorelease:a autorelease:b pop:0 ( dealloc:a dealloc:b ( retain:nil ) dealloc:c )"
 )]
 #[case::exit_drains("new thread:1 push:0 autorelease:a exit ( dealloc:a ) push:0 pop:0")]
 #[case::exit_leaks(
@@ -324,6 +337,18 @@ fn a_legal_trace_passes(#[case] text: &str) {
 #[case("new weak:0:a move:1:0 load:0=?", Rule::WeakMove, Symptom::DanglingWeak)]
 #[case("new weak:0:a move:1:0 load:0=a load:0", Rule::WeakMove, Symptom::LostWeak)]
 #[case("new weak:0:a move:1:0 load:0 load:0=a", Rule::WeakMove, Symptom::DanglingWeak)]
+#[case("new new attach:a:nil:b release:b ( dealloc:b )", Rule::CountAttached, Symptom::Early)]
+#[case(
+    "new new attach:a:nil:b release:b release:a ( dealloc:a ( dealloc:b ) )",
+    Rule::CountAttached,
+    Symptom::Early
+)]
+#[case(
+    "new new attach:a:nil:b release:b release:a ( dealloc:a )",
+    Rule::CountAttached,
+    Symptom::Late
+)]
+#[case("new new attach:a:nil:b release:b attach:a:b:nil", Rule::CountAttached, Symptom::Late)]
 #[case("touched:0", Rule::WeakDestroy, Symptom::Scribble)]
 fn a_faulty_trace_breaks_its_rule(
     #[case] text: &str,

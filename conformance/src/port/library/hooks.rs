@@ -27,6 +27,7 @@ pub(super) struct Hooks {
     new_traced: Option<unsafe extern "C" fn(Callback, Callback, *mut c_void) -> Id>,
     pub retain_count: Option<unsafe extern "C" fn(Id) -> usize>,
     pub run_loop: Option<unsafe extern "C" fn(activity: c_uint)>,
+    set_associated: Option<unsafe extern "C" fn(Id, key: *const u8, Id, policy: usize)>,
     pub memory_in_use: Option<extern "C" fn() -> usize>,
 }
 
@@ -37,6 +38,7 @@ pub fn hook_of(feature: Feature) -> Option<&'static str> {
         Feature::Immortal => Some("arc_port_new_immortal"),
         Feature::Tagged => Some("arc_port_tagged"),
         Feature::Count => Some("arc_port_retain_count"),
+        Feature::Attach => Some("objc_setAssociatedObject"),
         Feature::RunLoop => Some("arc_port_run_loop"),
         _ => None,
     }
@@ -57,13 +59,16 @@ impl Hooks {
                 new_traced: symbols.get(hook_of(Feature::Traced)?),
                 retain_count: symbols.get(hook_of(Feature::Count)?),
                 run_loop: symbols.get(hook_of(Feature::RunLoop)?),
+                set_associated: symbols.get(hook_of(Feature::Attach)?),
                 memory_in_use: symbols.get("arc_port_memory_in_use"),
             })
         }
     }
 
-    pub fn of_adapter(new: Constructors) -> Self {
-        Self { new, ..Self::default() }
+    pub fn of_adapter(new: Constructors, symbols: &Symbols) -> Self {
+        // SAFETY: L1: the field has the type that the runtimes' headers give the function.
+        let set_associated = hook_of(Feature::Attach).and_then(|name| unsafe { symbols.get(name) });
+        Self { new, set_associated, ..Self::default() }
     }
 
     pub fn features(&self) -> Features {
@@ -75,6 +80,7 @@ impl Hooks {
             (Feature::Tagged, self.new.tagged.is_some()),
             (Feature::Send, self.new.send.is_some()),
             (Feature::Associate, self.new.associate.is_some()),
+            (Feature::Attach, self.set_associated.is_some()),
             (Feature::Count, self.retain_count.is_some()),
             (Feature::RunLoop, self.run_loop.is_some()),
         ];
@@ -115,5 +121,15 @@ impl Hooks {
             // SAFETY: L1, and the caller vouches for the object.
             unsafe { associate(object, kind == Kind::OwnCount, new_value) };
         }
+    }
+
+    /// # Safety
+    ///
+    /// The owner is live and plain, and the value is null or live.
+    pub unsafe fn attach(&self, owner: Id, value: Id) {
+        const RETAIN_NONATOMIC: usize = 1;
+        static KEY: u8 = 0;
+        // SAFETY: L1, and the caller vouches for the objects. A key is only ever compared.
+        unsafe { present(self.set_associated)(owner, &raw const KEY, value, RETAIN_NONATOMIC) };
     }
 }

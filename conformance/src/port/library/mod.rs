@@ -49,7 +49,7 @@ impl Library {
             Some(hooks) => (Family::CPort, hooks),
             None => {
                 let (family, constructors) = adapter::adapt(&symbols, mode)?;
-                (family, Hooks::of_adapter(constructors))
+                (family, Hooks::of_adapter(constructors, &symbols))
             }
         };
         if mode >= family.modes().len() {
@@ -189,6 +189,11 @@ impl Port for Library {
     unsafe fn send(&self, object: Id, _kind: Kind) {
         // SAFETY: L2: the object is live, and this library made it.
         unsafe { self.hooks.send(object) }
+    }
+
+    unsafe fn attach(&self, owner: Id, value: Id) {
+        // SAFETY: L2: the owner is live and plain, and the value is null or live.
+        unsafe { self.hooks.attach(owner, value) }
     }
 
     unsafe fn associate(&self, object: Id, kind: Kind) {

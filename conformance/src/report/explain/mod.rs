@@ -14,6 +14,7 @@
 
 mod cuts;
 mod names;
+mod pager;
 mod pages;
 mod states;
 #[cfg(test)]

@@ -2,8 +2,9 @@
 
 use super::Page;
 use super::cuts::{Cut, Tick};
-use crate::lang::{Kind, Operand, Operation, Plan, Program, Statement, walk_mut};
-use crate::port::{Builtin, Port};
+use super::pager::Pager;
+use crate::lang::{Operand, Operation, Plan, Program, walk_mut};
+use crate::port::Port;
 use crate::report::grouped;
 use crate::run::Checker;
 use crate::trace::{Event, Observer, Step};
@@ -19,23 +20,19 @@ const NEWEST: usize = 3;
 
 /// Runs `program` on the built-in runtime, and measures it at the ticks that the cuts name.
 pub(super) fn measure(program: &Program, strict: bool, cuts: &[Cut]) -> Measured {
-    // The runtime has no classes. These stand-ins take the same steps and fill the same slots.
+    // The runtime has no classes. A call that needs one changes no pool.
     let mut program = program.clone();
-    walk_mut(&mut program.statements, &mut |statement| match statement {
-        Statement::New { kind, .. } if kind.is_mortal() => *kind = Kind::Plain,
-        Statement::Do { operation, to, .. }
-            if !Builtin.features().is_superset(operation.row().needs) =>
-        {
-            (*operation, *to) = (Operation::Later, Operand::Nil);
+    walk_mut(&mut program.statements, &mut |statement| {
+        if statement.operation().is_some_and(|it| !Pager.features().is_superset(it.row().needs)) {
+            *statement = Operation::Later.of(Operand::Nil);
         }
-        _ => {}
     });
     let ticks = cuts.iter().flat_map(|cut| &cut.threads);
     let measured = ticks.map(|&(_, tick)| (tick, Vec::new())).collect();
     // A new thread has no page left over from an earlier run.
     let run = std::thread::spawn(move || {
         let gauge = Gauge { tick: 0, measured };
-        let outcome = Checker::new(&Builtin).execute(&Plan::new(&program), strict, gauge);
+        let outcome = Checker::new(&Pager).execute(&Plan::new(&program), strict, gauge);
         outcome.observer.measured
     });
     run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

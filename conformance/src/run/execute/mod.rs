@@ -371,6 +371,7 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
             Operation::Associate => {
                 self.message(operation, P::associate, self.read(from, scope), scope);
             }
+            Operation::Attach => self.attach(self.read(to, scope), self.read(from, scope), scope),
             Operation::Wait if scope.in_run_loop => {
                 self.observe(operation, Activity::BeforeWaiting, scope.floor - 1);
             }

@@ -6,6 +6,9 @@ use crate::port::{Id, Life, Listener, Port};
 use crate::trace::{Call, Event, Object, Observer, Rule, Slot};
 use std::cell::Cell;
 
+/// The longest chain of owners. A port may tear one down by recursion.
+const MAX_OWNERS: u8 = 32;
+
 /// A strong variable.
 #[derive(Default)]
 pub(super) struct Strong {
@@ -23,6 +26,9 @@ pub(super) struct Record<'a> {
     pub origin: Slot,
     pub kind: Kind,
     pub gone: bool,
+    /// The object that it owns, and the most owners that there have been above it.
+    attached: Object,
+    owners: u8,
 }
 
 impl Record<'_> {
@@ -34,6 +40,8 @@ impl Record<'_> {
         origin: 0,
         kind: Kind::Tagged,
         gone: false,
+        attached: Object::NIL,
+        owners: 0,
     };
 }
 
@@ -48,7 +56,7 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
             };
             made.recognise(made.id)
         });
-        let record = Record { body, i, id: made.id, origin: slot, kind, gone: false };
+        let record = Record { body, i, id: made.id, origin: slot, kind, ..Record::NIL };
         self.objects.borrow_mut().push(record);
         self.live.set(self.live.get() + u32::from(kind.is_mortal()));
         let variable = &self.strong[slot as usize];
@@ -125,6 +133,31 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
             None if self.rely_on(Rule::CountUnbalancedSelf) => self.release(scope.dying),
             None => self.skip(),
         }
+    }
+
+    /// Makes one object own another. The value must own nothing yet, so that no cycle forms, which
+    /// the clean-up could not break.
+    pub(super) fn attach(&self, owner: Ref, value: Ref, scope: &Scope) {
+        let [of_owner, of_value] =
+            [owner, value].map(|it| self.objects.borrow()[it.object.index()]);
+        let can_own =
+            matches!(of_owner.kind, Kind::Plain | Kind::Traced) && of_owner.owners < MAX_OWNERS;
+        let is_leaf = of_value.attached == Object::NIL && value.object != owner.object;
+        if !can_own || !is_leaf || scope.is_dying(value) {
+            return self.skip();
+        }
+        self.objects.borrow_mut()[owner.object.index()].attached = value.object;
+        self.objects.borrow_mut()[value.object.index()].owners =
+            of_value.owners.max(of_owner.owners + 1);
+        self.result.take();
+        let call = Call {
+            to: owner.object.0,
+            from: of_owner.attached.0,
+            ..Call::of(Operation::Attach, value.object)
+        };
+        // SAFETY: invariant 1: both have just been read from operands. The owner is plain, and is
+        // not `self`, which no variable holds.
+        self.call_void(call, |port| unsafe { port.attach(owner.id, value.id) });
     }
 
     /// Whether it is a mortal object whose deallocation has not begun.

@@ -81,6 +81,8 @@ impl Port for Rewritten {
         Builtin.push()
     }
 
+    unsafe fn attach(&self, _: Id, _: Id) {}
+
     unsafe fn send(&self, _: Id, _: Kind) {}
 
     unsafe fn associate(&self, _: Id, _: Kind) {}

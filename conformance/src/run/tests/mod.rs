@@ -48,6 +48,12 @@ fn an_expect_line_that_does_not_hold_says_what_was_found(
 #[case::no_pool("a = new; autorelease a; return a; w = weak a; load-autorelease w", 3)]
 #[case::unbalanced_self("push p; a = new { release self; autorelease self }; release a", 2)]
 #[case::dying_block("a = new block { local = retain self; unsafe-claim self }; release a", 2)]
+#[case::cycles("a = new; b = new; attach a a; attach a b; attach b a", 2)]
+#[case::owners_that_cannot(
+    "a = new tagged; b = new block; c = nil; attach a b; attach b a; attach c a",
+    3
+)]
+#[case::long_chain("a = new; c = a; repeat 40 { b = new; attach a b; a = b }", 1)]
 #[case::exit_twice("on t { }; exit t; exit t", 1)]
 #[case::deep_deallocs("repeat 70 { a[i] = new { repeat 70 { release a[i] } } }; release a", 6)]
 fn a_statement_that_would_be_invalid_is_skipped(#[case] text: &str, #[case] skipped: u64) {
