@@ -4,7 +4,6 @@ extern void objc_registerClassPair(id), *objc_msg_lookup(id, id);
 extern bool class_addMethod(id, id, void *, const char *);
 #define METHOD id self __attribute__((unused)), id selector __attribute__((unused))
 typedef struct { const char *name, *types; void *code; } Method;
-
 static id define_class(const char *name, const Method *methods) {
     id class = objc_allocateClassPair(NULL, name, 0);
     for (const Method *m = methods; m->name; m++)

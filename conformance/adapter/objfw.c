@@ -3,7 +3,6 @@ extern id _objc_rootRetain(id);
 extern void _objc_rootRelease(id);
 static id root_retain(METHOD) { return _objc_rootRetain(self); }
 static void root_release(METHOD) { _objc_rootRelease(self); }
-
 static void define_objfw_class(void) {
     plain_class = define_class("ArcspecPlain", (Method[]){{"-_usesRuntimeRR", "v@:", nothing},
         {"-retain", "@@:", root_retain}, {"-release", "v@:", root_release}, {"-dealloc", "v@:", plain_dealloc},

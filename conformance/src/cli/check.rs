@@ -186,7 +186,7 @@ impl Args {
             },
             &mut |finding, report| {
                 save(report);
-                if report.verdict_of(finding) == Some(&Verdict::Failed) {
+                if report.verdict_of(finding) == Some(&Verdict::Failed) && finding.reproducible {
                     bar.suspend(|| say(in_brief(finding)));
                 }
             },
@@ -201,5 +201,6 @@ fn in_brief(finding: &Finding) -> String {
     let observed = finding.failure.observed.lines().next().unwrap_or_default();
     let script = Vec::from_iter(finding.script.to_string().lines().map(|it| it.trim().to_owned()))
         .join("; ");
+    let script = script.replace("{;", "{").replace("; }", " }");
     format!("found {}: {observed}\n    {script:.400}", finding.failure.rule)
 }

@@ -82,9 +82,12 @@ impl Reproducer<'_> {
         });
         let main = alarm + &target.set_up(&calls) + &String::from_iter(binding) + &body;
         let code = format!("{definitions}\nint main(void) {{\n{}}}\n", indent(&main));
-        let support = source::support(&code);
-        let gap = if support.ends_with("}\n") && !code.starts_with('\n') { "\n" } else { "" };
-        format!("{}{support}{gap}{code}", comment(&self.introduction(caveat)))
+        format!(
+            "{}{}\n{}",
+            comment(&self.introduction(caveat)),
+            source::support(&code),
+            code.trim_start()
+        )
     }
 
     /// The program to translate, and the steps of it in which the failure came.
@@ -133,7 +136,7 @@ impl Reproducer<'_> {
         // Old runtimes name functions that only their Foundation defines.
         let lenient = if family == Family::Libobjc2 { " -Wl,--allow-shlib-undefined" } else { "" };
         format!(
-            "{rule}: {}\nExpected: {expected}.\nObserved: {observed}.{caveat}\n    \
+            "{rule}: {}\nExpected: {expected}. Observed: {observed}.{caveat}\n    \
              cc -o {name} {name}.c {} -ldl -pthread{lenient}\n    {launch}{checker} ./{name}",
             rule.requirement(),
             shell_word(&library),

@@ -111,7 +111,7 @@ pub fn support(code: &str) -> String {
         if names == ENTRY_POINTS {
             pieces.push(prototypes(|symbol| needed.contains(symbol)));
         } else if words(names).any(|name| needed.contains(name)) {
-            let is_paragraph = text.lines().count() > 2;
+            let is_paragraph = text.starts_with("/*") && text.lines().count() > 2;
             pieces.push(format!("{}{text}", if is_paragraph { "\n" } else { "" }));
             needed.extend(identifiers(text));
             // A piece may declare a runtime's symbols, or define its own version of an earlier one.

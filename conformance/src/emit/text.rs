@@ -47,7 +47,8 @@ pub fn remark(text: &str) -> String {
 /// `text` as a block comment. Each line starts with ` *`, so a final backslash joins nothing harmful.
 pub fn comment(text: &str) -> String {
     let line = |line| format!(" * {}", remark(line)).trim_end().to_owned() + "\n";
-    format!("/*\n{} */\n", text.lines().map(line).collect::<String>())
+    let lines: String = text.lines().map(line).collect();
+    format!("/*{} */\n", lines.strip_prefix(" *").unwrap_or_default())
 }
 
 /// `text` as one shell word, which [`comment`] leaves as it is.

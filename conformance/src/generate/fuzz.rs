@@ -1,4 +1,4 @@
-//! What the fuzz targets do with their bytes. `docs/fuzzing.md` says how to run them.
+//! What the fuzz targets do with their bytes. `docs/checking.md` says how to run them.
 
 use super::Generator;
 use super::mix::Choices;

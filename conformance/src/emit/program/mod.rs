@@ -72,7 +72,7 @@ pub fn translate(
         let unused = Vec::from_iter(unused.map(|name| format!("(void){name}"))).join(", ");
         let body = if unused.is_empty() { body.clone() } else { format!("{unused};\n{body}") };
         match body.lines().count() {
-            ..=2 => format!("\n{head} {{ {} }}\n", body.trim_end().replace('\n', " ")),
+            ..=2 => format!("{head} {{ {} }}\n", body.trim_end().replace('\n', " ")),
             _ => format!("\n{head} {{\n{}}}\n", indent(&body)),
         }
     }));

@@ -136,14 +136,17 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
     }
 
     /// Makes one object own another. The value must own nothing yet, so that no cycle forms, which
-    /// the clean-up could not break.
+    /// the clean-up could not break. The one that it replaces must run no statements as it goes,
+    /// since they could release the owner while the call is using it.
     pub(super) fn attach(&self, owner: Ref, value: Ref, scope: &Scope) {
         let [of_owner, of_value] =
             [owner, value].map(|it| self.objects.borrow()[it.object.index()]);
         let can_own =
             matches!(of_owner.kind, Kind::Plain | Kind::Traced) && of_owner.owners < MAX_OWNERS;
         let is_leaf = of_value.attached == Object::NIL && value.object != owner.object;
-        if !can_own || !is_leaf || scope.is_dying(value) {
+        let old = self.objects.borrow()[of_owner.attached.index()];
+        let goes_quietly = old.body.is_empty() && old.attached == Object::NIL;
+        if !can_own || !goes_quietly || !is_leaf || scope.is_dying(value) {
             return self.skip();
         }
         self.objects.borrow_mut()[owner.object.index()].attached = value.object;

@@ -54,6 +54,7 @@ fn an_expect_line_that_does_not_hold_says_what_was_found(
     3
 )]
 #[case::long_chain("a = new; c = a; repeat 40 { b = new; attach a b; a = b }", 1)]
+#[case::owner_in_use("a = new; b = new { release a }; attach a b; release b; attach a nil", 1)]
 #[case::exit_twice("on t { }; exit t; exit t", 1)]
 #[case::deep_deallocs("repeat 70 { a[i] = new { repeat 70 { release a[i] } } }; release a", 6)]
 fn a_statement_that_would_be_invalid_is_skipped(#[case] text: &str, #[case] skipped: u64) {
