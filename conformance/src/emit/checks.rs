@@ -150,12 +150,30 @@ impl Checks {
             last.map_or(Fate::Alive, |(_, change)| change.2)
         };
         let window = Self::window(steps, recording);
+        let is_gone = |(_, it): &&(usize, Boundary)| fate(it) == Fate::Gone;
+        let is_outside_deallocs =
+            |(_, it): &&(usize, Boundary)| recording.executions[it.execution].within.is_none();
         let found = match failure.symptom {
-            Symptom::Late => window.iter().find(|(_, it)| fate(it) == Fate::Gone),
+            Symptom::Late => window.iter().find(is_gone),
             Symptom::Early => window.iter().rfind(|(_, it)| fate(it) == Fate::Alive),
             _ => None,
         };
-        let Some(&(failing, boundary)) = found.or(window.last()) else { return };
+        // A check inside a dealloc is never reached if that dealloc is the one that is missing.
+        let backstop = window.iter().filter(is_gone).find(is_outside_deallocs);
+        let backstop = backstop.filter(|_| failure.symptom == Symptom::Late);
+        for &(failing, boundary) in found.or(window.last()).into_iter().chain(backstop) {
+            self.check_count(failure, failing, boundary, recording);
+        }
+    }
+
+    /// Checks the count of deallocs at `boundary`, which is the recording's number `failing`.
+    fn check_count(
+        &mut self,
+        failure: &Failure,
+        failing: usize,
+        boundary: Boundary,
+        recording: &Recording,
+    ) {
         let place = (recording.executions[boundary.execution].statement, boundary.is_end);
         let bounds = self.bounds(recording);
         let runs = recording.boundaries.iter().enumerate().filter_map(|(index, boundary)| {

@@ -41,7 +41,7 @@ pub fn choose(runs: &[(u32, &str)]) -> (String, usize) {
     let branches = conditions.iter().map(|(text, conditions)| (text, conditions.join(" || ")));
     let code = match Vec::from_iter(branches).as_slice() {
         [] => return (otherwise.into(), 1),
-        [(text, condition)] if text.is_empty() => block(&format!("if (!({condition}))"), otherwise),
+        &[(&"", ref condition)] => block(&format!("if (!({condition}))"), otherwise),
         branches => {
             let branches =
                 branches.iter().map(|(text, condition)| block(&format!("if ({condition})"), text));

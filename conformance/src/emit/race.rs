@@ -83,12 +83,12 @@ fn moves(
             Move::StoreB => format!("objc_storeWeak(&{w}, b);\n"),
             Move::StoreNil => format!("objc_storeWeak(&{w}, NULL);\n"),
             Move::Init => initialise(format!("objc_initWeak(&{x}, a)")),
-            Move::Copy => initialise(format!("objc_copyWeak(&{x}, &{w})")),
-            Move::Move => initialise(format!("objc_moveWeak(&{x}, &{w})")),
+            Move::WeakCopied => initialise(format!("objc_copyWeak(&{x}, &{w})")),
+            Move::WeakMoved => initialise(format!("objc_moveWeak(&{x}, &{w})")),
             Move::Destroy => destroy(),
         };
         owns &= !matches!(step, Move::Release | Move::Autorelease);
-        *is_registered |= matches!(step, Move::Init | Move::Copy | Move::Move);
+        *is_registered |= matches!(step, Move::Init | Move::WeakCopied | Move::WeakMoved);
     }
     code
 }

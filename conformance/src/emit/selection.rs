@@ -208,7 +208,7 @@ fn situations(recording: &Recording) -> FxHashSet<u64> {
     for run in &recording.executions {
         let Some(call) = run.call else { continue };
         let origin = recording.origins[call.object.index()];
-        let kind = (call.object != Object::NIL).then_some(origin.kind).unwrap_or(Kind::Tagged);
+        let kind = if call.object == Object::NIL { Kind::Tagged } else { origin.kind };
         let own = (call.operation, call.returned_by, run.had_nil, run.gave_nil);
         let of_object = objects.insert(call.object, call.operation).filter(|_| !run.had_nil);
         let of_variable = call.variables().last().and_then(|slot| variables.get(&slot).copied());

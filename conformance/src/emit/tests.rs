@@ -112,6 +112,13 @@ int main(void) {
     assert!(text.ends_with(expected), "{text}");
 }
 
+#[test]
+fn a_missing_dealloc_is_not_checked_only_from_inside_itself() {
+    let script = "push p; a = new { b = new; release b }; autorelease a; pop p";
+    let text = reproducer(script, (Symptom::Late, Check::Gone(Object(1)), 4), Family::CPort, 0);
+    assert!(text.ends_with("Pop(p);\n    assert(deallocs == 1);\n}\n"), "{text}");
+}
+
 /// No such runtime is at hand to link with, but the compiler sees whatever is missing or unused.
 #[rstest]
 fn a_reproducer_has_all_of_the_adapter_that_it_needs_and_no_more(

@@ -77,17 +77,17 @@ const SOAK_SCALES: [(Scale, u32); 3] =
 
 /// The classic races.
 const PAIRS: [[&[Move]; 2]; 11] = {
-    use Move::{Claim, Copy, Destroy, Init, Load, Release, Retain, StoreA, StoreB, StoreNil};
+    use Move::{Claim, Destroy, Init, Load, Release, Retain, StoreA, StoreB, StoreNil, WeakCopied};
     [
         [&[Release, Load], &[Release]],
         [&[Retain, Retain, Release], &[Retain, Retain, Release]],
         [&[StoreB, StoreA], &[StoreNil, StoreB]],
-        [&[Copy], &[StoreB]],
-        [&[Move::Move], &[StoreB]],
+        [&[WeakCopied], &[StoreB]],
+        [&[Move::WeakMoved], &[StoreB]],
         [&[Release], &[Release]],
         [&[Claim, Claim], &[Claim, Claim]],
         [&[Release, Load], &[StoreB, Release]],
-        [&[Release, Copy], &[StoreNil, Release]],
+        [&[Release, WeakCopied], &[StoreNil, Release]],
         [&[StoreB, StoreA, StoreB], &[StoreA, StoreB, StoreA]],
         [&[Init, Release, Destroy], &[Init, Release, Load]],
     ]

@@ -53,11 +53,11 @@ pub enum Move {
     Init,
     /// Copies `w` to this side's own weak variable, and loads that.
     #[strum(serialize = "x = copy w")]
-    Copy,
+    WeakCopied,
     /// Moves `w` there instead. A move is atomic only against stores and the last release, so this
     /// is skipped if the other side reads `w`.
     #[strum(serialize = "x = move w")]
-    Move,
+    WeakMoved,
     /// Destroys this side's own weak variable.
     #[strum(serialize = "destroy x")]
     Destroy,
@@ -73,8 +73,8 @@ impl Move {
             Self::Release | Self::Retain => Feature::Retain,
             Self::Autorelease => Feature::Autorelease,
             Self::LoadAutorelease => Feature::LoadAutorelease,
-            Self::Copy => Feature::Copy,
-            Self::Move => Feature::Move,
+            Self::WeakCopied => Feature::Copy,
+            Self::WeakMoved => Feature::Move,
             Self::Load
             | Self::StoreA
             | Self::StoreB
@@ -110,8 +110,8 @@ impl Race {
             Move::StoreB => store(w, b.into()),
             Move::StoreNil => store(w, Operand::Nil),
             Move::Init => store(x, a.into()),
-            Move::Copy => Operation::Copy.assign(x, w),
-            Move::Move => Operation::Move.assign(x, w),
+            Move::WeakCopied => Operation::Copy.assign(x, w),
+            Move::WeakMoved => Operation::Move.assign(x, w),
             Move::Destroy => Operation::Destroy.of(x),
         };
         let uses = |feature| self.features().contains(feature);
@@ -131,7 +131,7 @@ impl Race {
     /// against the other side's.
     pub fn legal(&self) -> Self {
         let reads = |step: &Move| {
-            matches!(step, Move::Load | Move::LoadAutorelease | Move::Copy | Move::Move)
+            matches!(step, Move::Load | Move::LoadAutorelease | Move::WeakCopied | Move::WeakMoved)
         };
         let sides = [0, 1].map(|side| {
             let other_reads = self.sides[1 - side].iter().any(reads);
@@ -139,12 +139,12 @@ impl Race {
             let legal = |step: &Move| match step {
                 Move::Release | Move::Autorelease => std::mem::take(&mut owns),
                 Move::Retain | Move::Claim | Move::StoreA | Move::Init => owns,
-                Move::Move => !other_reads,
+                Move::WeakMoved => !other_reads,
                 Move::Load
                 | Move::LoadAutorelease
                 | Move::StoreB
                 | Move::StoreNil
-                | Move::Copy
+                | Move::WeakCopied
                 | Move::Destroy => true,
             };
             self.sides[side].iter().copied().filter(legal).collect()
@@ -159,14 +159,14 @@ impl Race {
 
     /// Whether a load can give null while every object is alive.
     pub fn may_clear_w(&self) -> bool {
-        self.sides.iter().flatten().any(|step| matches!(step, Move::StoreNil | Move::Move))
+        self.sides.iter().flatten().any(|step| matches!(step, Move::StoreNil | Move::WeakMoved))
     }
 
     /// The weak variables of which one must end up holding `b`, if every interleaving stores it
     /// last. Each side's `x` has the side's number, and `w` is [`Race::SHARED`].
     pub fn keepers_of_b(&self) -> Option<[usize; 2]> {
         let writes = |step: &&Move| {
-            matches!(step, Move::StoreA | Move::StoreB | Move::StoreNil | Move::Move)
+            matches!(step, Move::StoreA | Move::StoreB | Move::StoreNil | Move::WeakMoved)
         };
         let last = [0, 1].map(|side| self.sides[side].iter().rfind(writes));
         let side = last.iter().position(|&step| step == Some(&Move::StoreB))?;
@@ -174,7 +174,9 @@ impl Race {
         match last[1 - side] {
             None | Some(Move::StoreB) => Some([Self::SHARED; 2]),
             // A move after the store takes `b` with it.
-            _ if other.iter().filter(writes).count() == 1 && other.ends_with(&[Move::Move]) => {
+            _ if other.iter().filter(writes).count() == 1
+                && other.ends_with(&[Move::WeakMoved]) =>
+            {
                 Some([Self::SHARED, 1 - side])
             }
             _ => None,

@@ -37,7 +37,7 @@ pub enum ReadError {
     /// It could not be read.
     #[error("{}: {}", .0.display(), .1)]
     Io(PathBuf, std::io::Error),
-    /// It is over [`MAX_BYTES`].
+    /// It is over the limit on the size of a file.
     #[error("{}: the file is larger than {} MiB", .0.display(), MAX_BYTES >> 20)]
     TooLarge(PathBuf),
     /// It has a mistake.

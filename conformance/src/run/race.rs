@@ -235,11 +235,11 @@ impl<P: Port + Sync> Rounds<'_, P> {
                     let object = self.accept(port.load_weak(shared), side, round)?;
                     self.give_up(object, side, round, || port.pop(pool));
                 }
-                Move::Init | Move::Copy | Move::Move => {
+                Move::Init | Move::WeakCopied | Move::WeakMoved => {
                     let own = self.destination(round, side);
                     match step {
                         Move::Init => _ = port.init_weak(own, a),
-                        Move::Copy => port.copy_weak(own, shared),
+                        Move::WeakCopied => port.copy_weak(own, shared),
                         _ => port.move_weak(own, shared),
                     }
                     self.load(side, side, round)?;
