@@ -1,8 +1,7 @@
 //! Keeps the runtime usable in the child of a `fork`, by holding every lock across it. This is
 //! also where the runtime sets itself up when it is loaded.
 
-use crate::platform::STRIPES;
-use crate::{bias, heap, weak_table};
+use crate::{heap, owner, weak_table};
 use std::any::Any;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -13,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 #[unsafe(link_section = ".init_array")]
 static AT_LOAD: extern "C" fn() = {
     extern "C" fn at_load() {
-        crate::platform::prepare_heavy_fence();
+        crate::platform::prepare_sequences();
         register_handlers();
         crate::platform::stay_loaded();
     }
@@ -41,9 +40,7 @@ thread_local! {
 
 /// Takes the locks in the order that every thread does.
 extern "C" fn before() {
-    let registry = bias::registry();
-    (0..STRIPES).for_each(|stripe| _ = registry.revoke(stripe));
-    let guards = Box::new((registry, weak_table::lock_all(), heap::lock_all()));
+    let guards = Box::new((owner::pause_all(), weak_table::lock_all(), heap::lock_all()));
     HELD.with(|held| held.set(Some(guards)));
 }
 
@@ -53,5 +50,5 @@ extern "C" fn in_parent() {
 
 extern "C" fn in_child() {
     in_parent();
-    bias::registry().forget_visits();
+    owner::forget_other_threads();
 }

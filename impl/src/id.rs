@@ -1,6 +1,6 @@
 //! The words that C passes to the runtime.
 
-use crate::platform::{CELL_SLAB_SIZE, STRIPES};
+use crate::platform::{CELL_SIZE, CELL_SLAB_SIZE, STRIPES};
 use std::ffi::c_void;
 
 /// An object pointer, a tagged pointer or null.
@@ -19,9 +19,10 @@ pub(crate) fn is_object(id: Id) -> bool {
     id.addr().rotate_right(1).cast_signed() > 0
 }
 
-/// The stripe of an address. Objects of one slab share a stripe, so threads that keep to their own
-/// objects seldom meet.
+/// The stripe of an address. Any run of [`STRIPES`] objects in a slab has no two in one stripe.
 #[inline(always)]
 pub(crate) fn stripe(id: Id) -> usize {
-    id.addr() / CELL_SLAB_SIZE % STRIPES
+    // Adding the slab's number parts the first objects of different slabs. The odd factor keeps
+    // neighbours' tables out of neighbouring cache lines, which are fetched together.
+    (id.addr() / CELL_SIZE + id.addr() / CELL_SLAB_SIZE) % STRIPES * 37 % STRIPES
 }

@@ -17,20 +17,23 @@
 //!   page. A page's links lead to live pages of the same thread. Each used slot is a boundary
 //!   marker or owns one reference, as does a pending return.
 //! - **I5, weak variables.** A variable that holds an object is in that object's entry, and the
-//!   reverse. Both change only under the lock of the object's table. So an object that is seen in
-//!   a variable under that lock is not freed until the lock is dropped.
+//!   reverse. Both change only while the entry is *held*: by the object's running owner, or under
+//!   the lock of its stripe once no other owner can hold it. So an object that is seen in a
+//!   variable while its entry is held is not freed until the hold ends.
 //! - **I6, blocks.** A block of the heap is in use, in one thread's cache, or in its slab. A slab
 //!   stays mapped while any of its blocks is outside it, and its header is under the heap's lock.
 //! - **I7, locks.** What a lock guards is reached by one thread at a time.
 //! - **I8, the system.** A system call or instruction is used as its manual says.
-//! - **I9, visits.** A count that another thread can reach, and a weak table, change only during
-//!   a visit to the object's stripe. A visit by the thread that the stripe is biased to is
-//!   *exclusive*: it overlaps no other to that stripe, and so counts as holding the table's lock.
+//! - **I9, owners.** An object's state changes by a plain store only on the thread whose number it
+//!   carries, while that thread is not paused. Another thread changes it only during a pause of
+//!   that owner, or once the number is gone. An object never gains a number.
+//! - **I10, stale objects.** Where threads can be owners, a block that has been an object stays
+//!   mapped and is never anything else, and its first word is always an atomic state. A free block's
+//!   state is dying and not weakly held.
 
 #[cfg(not(all(unix, target_pointer_width = "64")))]
 compile_error!("arcspec-runtime needs a 64-bit Unix");
 
-mod bias;
 #[cfg(not(arcspec_loom))]
 mod fork;
 mod heap;
@@ -38,13 +41,16 @@ mod id;
 mod lock;
 mod object;
 mod options;
+mod owner;
 mod platform;
 mod pool;
 pub mod raw;
+mod state;
 mod thread;
 #[cfg(not(arcspec_loom))]
 mod value;
 mod weak;
+mod weak_entry;
 mod weak_table;
 
 #[cfg(not(arcspec_loom))]

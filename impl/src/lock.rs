@@ -34,13 +34,11 @@ impl<T> Lock<T> {
         Guard(self)
     }
 
-    /// The value, for a caller that holds the lock or keeps all others out by other means.
-    #[inline(always)]
-    #[expect(clippy::mut_from_ref, reason = "the caller vouches for exclusion")]
-    pub(crate) unsafe fn get_unchecked(&self) -> &mut T {
-        self.race_check.write();
-        // SAFETY: I7. The caller keeps every other user of the value out.
-        unsafe { &mut *self.value.get() }
+    pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
+        self.try_take().then(|| {
+            self.race_check.write();
+            Guard(self)
+        })
     }
 
     #[inline]

@@ -1,30 +1,19 @@
 //! Objects and their counts.
 
-use crate::bias::{self, Visit};
-use crate::heap::{cells, free_cell, new_cell};
+use crate::heap::{free_cell, new_cell, objects};
 use crate::id::{Callback, Id, is_object};
-use crate::platform::{AtomicUsize, CELL_SIZE, RaceCheck, out_of_line, slow_path};
-use crate::weak_table::{EntryLink, zero_variables};
+use crate::owner::{self, Owner};
+use crate::platform::{CELL_SIZE, RaceCheck, out_of_line, slow_path};
+use crate::state::{State, StateWord};
+use crate::weak_entry::EntryLink;
+use crate::weak_table::zero_variables;
 use std::ffi::c_void;
 use std::mem::{MaybeUninit, transmute};
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-
-/// Its dealloc has begun.
-const DYING: usize = 1;
-/// Its context is a [`Tracer`].
-const TRACED: usize = 2;
-/// Its count means nothing, and it is never freed.
-const IMMORTAL: usize = 4;
-const FLAGS: usize = DYING | TRACED | IMMORTAL;
-/// One reference. The count lies above the flags.
-const ONE: usize = 8;
-/// A count that reaches this bit makes its object immortal, long before it could wrap.
-const SATURATED: usize = 1 << 63;
 
 #[repr(C)]
 pub(crate) struct Header {
-    state: AtomicUsize,
+    state: StateWord,
     weak: EntryLink,
     on_dealloc: Option<Callback>,
     context: *mut c_void,
@@ -46,53 +35,49 @@ struct Tracer {
 #[repr(transparent)]
 pub(crate) struct Object(NonNull<Header>);
 
-#[inline(always)]
-fn is_dying(state: usize) -> bool {
-    state & DYING != 0 || state < ONE
-}
-
 impl Object {
-    #[inline(always)]
-    fn with_flags(flags: usize, on_dealloc: Option<Callback>, context: *mut c_void) -> Self {
+    /// A block for a new object. This is where a thread first needs a number.
+    fn allocate() -> *mut u8 {
         #[cfg(not(arcspec_loom))]
         crate::fork::register_handlers();
-        let cell = cells().allocate();
-        // SAFETY: I6. The cell has just been allocated, so nothing else uses it.
-        unsafe { Self::in_cell(cell, flags, on_dealloc, context) }
+        owner::start();
+        objects().allocate()
     }
 
     #[inline(always)]
-    unsafe fn in_cell(
-        cell: *mut u8,
-        flags: usize,
+    unsafe fn in_block(
+        block: *mut u8,
+        state: State,
         on_dealloc: Option<Callback>,
         context: *mut c_void,
     ) -> Self {
-        let header = Header {
-            state: AtomicUsize::new(ONE | flags),
-            weak: EntryLink::new(),
-            on_dealloc,
-            context,
-            race_check: RaceCheck::new(),
-        };
-        // SAFETY: I6. The caller gives an unused cell, and a header fits one.
+        let header = block.cast::<Header>();
+        // SAFETY: I6. The caller gives an unused block, and a header fits one. The fields are
+        // written one by one because another thread may be reading the state (I10).
         unsafe {
-            cell.cast::<Header>().write(header);
-            Self::from_id_unchecked(cell.cast())
+            StateWord::of(block.cast()).begin(state);
+            (&raw mut (*header).weak).write(EntryLink::new());
+            (&raw mut (*header).on_dealloc).write(on_dealloc);
+            (&raw mut (*header).context).write(context);
+            (&raw mut (*header).race_check).write(RaceCheck::new());
+            Self::from_id_unchecked(block.cast())
         }
     }
 
     #[inline(always)]
     pub(crate) fn new(on_dealloc: Option<Callback>, context: *mut c_void) -> Self {
-        match cells().take() {
-            // SAFETY: I6. The cell has just left the cache, so nothing else uses it.
-            Some(cell) => unsafe { Self::in_cell(cell, 0, on_dealloc, context) },
-            None => slow_path(move || Self::with_flags(0, on_dealloc, context)),
+        // SAFETY: I6. Either way the block has just left the cache, so nothing else uses it.
+        let fill =
+            move |block| unsafe { Self::in_block(block, State::new(false), on_dealloc, context) };
+        match objects().take() {
+            Some(block) => fill(block),
+            None => slow_path(move || fill(Self::allocate())),
         }
     }
 
     pub(crate) fn immortal(on_dealloc: Option<Callback>, context: *mut c_void) -> Self {
-        Self::with_flags(IMMORTAL, on_dealloc, context)
+        // SAFETY: I6. The block has just been allocated, so nothing else uses it.
+        unsafe { Self::in_block(Self::allocate(), State::IMMORTAL, on_dealloc, context) }
     }
 
     pub(crate) fn traced(
@@ -113,7 +98,8 @@ impl Object {
             }
         }
         let tracer = new_cell(Tracer { on_dealloc, on_release, context });
-        Self::with_flags(TRACED, Some(finish), tracer.cast())
+        // SAFETY: I6. The block has just been allocated, so nothing else uses it.
+        unsafe { Self::in_block(Self::allocate(), State::new(true), Some(finish), tracer.cast()) }
     }
 
     /// The caller answers for the object's life, for as long as it uses the result.
@@ -137,7 +123,7 @@ impl Object {
 
     /// A field at a time: a reference to the whole header would cover a value kept in `context`.
     #[inline(always)]
-    fn state(&self) -> &AtomicUsize {
+    pub(crate) fn state<'a>(self) -> &'a StateWord {
         // SAFETY: I1. Whoever made this `Object` keeps its header from being freed.
         unsafe {
             (*self.0.as_ptr()).race_check.read();
@@ -146,7 +132,7 @@ impl Object {
     }
 
     #[inline(always)]
-    pub(crate) fn weak(&self) -> &EntryLink {
+    pub(crate) fn weak<'a>(self) -> &'a EntryLink {
         // SAFETY: I1. Whoever made this `Object` keeps its header from being freed.
         unsafe {
             (*self.0.as_ptr()).race_check.read();
@@ -163,33 +149,11 @@ impl Object {
     /// Whether its last reference has gone.
     #[inline(always)]
     pub(crate) fn is_dying(self) -> bool {
-        is_dying(self.state().load(Relaxed))
-    }
-
-    /// Like [`Object::is_dying`], for a caller that holds a reference or is inside the dealloc.
-    #[inline(always)]
-    pub(crate) fn is_in_dealloc(self) -> bool {
-        self.state().load(Relaxed) & DYING != 0
+        self.state().load().is_dying()
     }
 
     pub(crate) fn count(self) -> usize {
-        match self.state().load(Relaxed) {
-            state if state & DYING != 0 => 0,
-            state if state & IMMORTAL != 0 => usize::MAX,
-            state => state / ONE,
-        }
-    }
-
-    /// Adds to the state, wrapping, and returns what it was.
-    #[inline(always)]
-    fn add(self, amount: usize, visit: &Visit) -> usize {
-        if visit.exclusive {
-            let state = self.state().load(Relaxed);
-            self.state().store(state.wrapping_add(amount), Release);
-            state
-        } else {
-            self.state().fetch_add(amount, AcqRel)
-        }
+        self.state().load().count()
     }
 
     #[inline(always)]
@@ -197,44 +161,18 @@ impl Object {
         self.retain_then(|object| object)
     }
 
-    /// Retains it, and passes it on unless it is dying. Then its count means nothing.
+    /// Retains it and passes it on, unless it is dying.
     #[inline(always)]
     pub(crate) fn retain_then(self, pass_on: impl FnOnce(Self) -> Self) -> Self {
-        bias::visiting(
-            self.id(),
+        let seen = self.state().load();
+        if !seen.counts_retains() {
+            return if seen.is_dying() { self } else { out_of_line(move || pass_on(self)) };
+        }
+        self.state().retain_then(
+            seen,
             #[inline(always)]
-            move |visit| {
-                let live = self.retain_during(&visit);
-                drop(visit);
-                if live { pass_on(self) } else { self }
-            },
+            move || pass_on(self),
         )
-    }
-
-    /// Returns whether the object is live.
-    #[inline(always)]
-    fn retain_during(self, visit: &Visit) -> bool {
-        let state = self.add(ONE, visit);
-        self.saturate(state);
-        state & DYING == 0
-    }
-
-    #[inline(always)]
-    fn saturate(self, state: usize) {
-        if state & SATURATED != 0 {
-            self.state().store(state & FLAGS | IMMORTAL | SATURATED >> 1, Relaxed);
-        }
-    }
-
-    /// Retains it unless its last reference has gone.
-    #[inline(always)]
-    pub(crate) fn try_retain(self, visit: &Visit) -> bool {
-        if visit.exclusive {
-            return !self.is_dying() && self.retain_during(visit);
-        }
-        let raise = |state| (!is_dying(state)).then(|| state + ONE);
-        let before = self.state().fetch_update(Acquire, Relaxed, raise);
-        before.map(|state| self.saturate(state)).is_ok()
     }
 
     /// Gives up one reference.
@@ -247,7 +185,7 @@ impl Object {
     /// Whether several releases may be made in one step, with nobody able to tell.
     #[inline(always)]
     pub(crate) fn merges_releases(self) -> bool {
-        self.state().load(Relaxed) & TRACED == 0
+        !self.state().load().is_traced()
     }
 
     /// Gives up `references`, which is 1 unless the object [merges](Object::merges_releases).
@@ -270,31 +208,20 @@ impl Object {
         references: usize,
         dealloc: impl FnOnce(Self) -> R,
     ) -> R {
-        let owned = references * ONE;
-        let state = self.state().load(Relaxed);
-        // Even the only owner subtracts: a thread with no reference may be making a weak one.
-        if state & FLAGS == 0 {
-            return self.subtract(owned, dealloc);
-        } else if state & (DYING | IMMORTAL) == 0 {
-            // SAFETY: I1 gives the reference, and the only flag left is `TRACED`.
+        let seen = self.state().load();
+        if !seen.counts_releases() {
+            return R::default();
+        } else if seen.is_traced() {
+            // SAFETY: I1 gives the reference, and the object is live and traced.
             slow_path(move || unsafe { self.release_traced() });
+            return R::default();
         }
-        R::default()
-    }
-
-    #[inline(always)]
-    fn subtract<R: Default>(self, owned: usize, dealloc: impl FnOnce(Self) -> R) -> R {
-        bias::visiting(
-            self.id(),
+        // Even the only reference is subtracted: a thread with none may be making a weak one.
+        self.state().release_then(
+            seen,
+            references,
             #[inline(always)]
-            move |visit| {
-                let before = self.add(owned.wrapping_neg(), &visit);
-                drop(visit);
-                if before & !TRACED == owned {
-                    return dealloc(self);
-                }
-                R::default()
-            },
+            move |last| if last { dealloc(self) } else { R::default() },
         )
     }
 
@@ -306,13 +233,14 @@ impl Object {
             if let Some(on_release) = tracer.on_release {
                 on_release(self.id(), tracer.context);
             }
-            self.subtract(ONE, |object| object.dealloc());
+            if self.state().release_then(self.state().load(), 1, |last| last) {
+                self.dealloc();
+            }
         }
     }
 
     #[inline(always)]
     pub(crate) unsafe fn dealloc(self) {
-        self.state().store(DYING, Relaxed);
         let header = self.0.as_ptr();
         // SAFETY: I2. The caller took the count to zero, so this runs once, and only weak variables
         // still lead to the header.
@@ -322,34 +250,23 @@ impl Object {
                 let on_dealloc: extern "C" fn(Id, MaybeUninit<Id>) = transmute(on_dealloc);
                 on_dealloc(self.id(), self.context().cast::<MaybeUninit<Id>>().read());
             }
-            if self.weak().has_entry() {
+            if self.state().load().is_weakly_held() {
                 out_of_line(move || zero_variables(self.id(), self.weak()));
             }
             (*header).race_check.free();
-            free_cell(header);
+            objects().free(header.cast());
         }
     }
 }
 
-#[cfg(all(test, not(arcspec_loom)))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_count_saturates_instead_of_wrapping() {
-        let _turn = crate::tests::turn();
-        for retain in [Object::retain_during, Object::try_retain] {
-            let object = Object::new(None, std::ptr::null_mut());
-            let retain = || bias::visiting(object.id(), |visit| retain(object, &visit));
-            object.state().store(SATURATED - ONE, Relaxed);
-            assert!(retain());
-            assert_eq!(object.count(), SATURATED / ONE);
-            assert!(retain());
-            // SAFETY: I1. The test owns the object's first reference.
-            unsafe { object.release() };
-            assert_eq!(object.count(), usize::MAX);
-            assert_eq!(object.state().load(Relaxed), IMMORTAL | SATURATED >> 1);
-        }
-        crate::thread::exit();
-    }
+/// Whether the calling thread owns this object and is not paused, and so changes its count and its
+/// weak variables without atomic instructions.
+///
+/// # Safety
+///
+/// The object is null, tagged or not yet freed.
+pub unsafe fn is_biased(object: Id) -> bool {
+    // SAFETY: I1. The caller keeps the object from being freed while its state is read.
+    let number = unsafe { Object::from_id(object) }.map(|object| object.state().load().owner());
+    Owner::current().zip(number).is_some_and(|(owner, number)| owner.is_running_as(number))
 }

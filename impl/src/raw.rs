@@ -11,23 +11,24 @@
 //! - After a pop, nothing uses an object that only the popped pools kept alive.
 #![expect(clippy::missing_safety_doc, reason = "one contract covers every function")]
 
-pub use crate::bias::is_biased;
 pub use crate::heap::{MemoryStatistics, memory_in_use, memory_statistics};
 pub use crate::id::{Callback, Id, Token};
+pub use crate::object::is_biased;
 pub use crate::platform::PAGE_SIZE;
 pub use crate::pool::{
     BadPop, CallSite, PageStatistics, PoolStatistics, SLOTS_PER_PAGE, describe_pools,
     pool_statistics, print_pools,
 };
 pub use crate::weak::weak_entry;
-pub use crate::weak_table::{WeakEntry, weak_entry_count};
+pub use crate::weak_entry::WeakEntry;
+pub use crate::weak_table::weak_entry_count;
 
 use crate::object::Object;
 use crate::platform::out_of_line;
 use crate::pool::Pools;
 use crate::thread::PerThread;
 use crate::weak;
-use crate::weak_table::Variable;
+use crate::weak_entry::Variable;
 use std::ffi::c_void;
 
 /// A new object at +1. `on_dealloc` runs where `-dealloc` would.
@@ -134,7 +135,7 @@ pub unsafe fn autorelease(object: Id) -> Id {
     // SAFETY: I1. The caller's reference becomes the entry's. In a dealloc there is none to give.
     unsafe {
         match Object::from_id(object) {
-            Some(live) if !live.is_in_dealloc() => Pools::current().autorelease(live).id(),
+            Some(live) if !live.is_dying() => Pools::current().autorelease(live).id(),
             _ => object,
         }
     }
@@ -186,7 +187,7 @@ pub unsafe fn autorelease_return_to(object: Id, site: CallSite) -> Id {
     // SAFETY: I1. The caller's reference becomes the return's. In a dealloc there is none to give.
     unsafe {
         match Object::from_id(object) {
-            Some(live) if !live.is_in_dealloc() => Pools::current().hold_return(live, site).id(),
+            Some(live) if !live.is_dying() => Pools::current().hold_return(live, site).id(),
             _ => object,
         }
     }

@@ -1,10 +1,11 @@
 //! What loom's tests need beyond [`raw`](crate::raw).
 
 pub use crate::platform::atomic::{AtomicPtr, AtomicUsize, race};
+pub use crate::platform::{Kernel, set_kernel};
 
 use crate::id::{self, Id};
 use crate::lock::Lock;
-use crate::{bias, heap, platform, thread, weak_table};
+use crate::{heap, owner, platform, thread, weak_table};
 use std::ops::DerefMut;
 
 /// The runtime's own lock, which may be used in a [`race`].
@@ -28,8 +29,7 @@ pub fn start_machine() {
     platform::thread_id();
     weak_table::weak_entry_count();
     heap::memory_statistics();
-    drop(bias::visit([0]));
-    exit_thread();
+    owner::make_statics();
 }
 
 /// What the end of a real thread does.
@@ -42,7 +42,12 @@ pub fn stripe(object: Id) -> usize {
     id::stripe(object)
 }
 
-/// What a thread does when it has earned an object's stripe.
-pub fn claim_stripe(object: Id) {
-    bias::take_stripe(stripe(object));
+/// Leaves the calling thread as another thread's pause of it would.
+pub fn pause() {
+    drop(owner::pause(owner::number_for_new_object()));
+}
+
+/// What a paused owner does when it has made enough calls.
+pub fn resume() {
+    owner::resume();
 }

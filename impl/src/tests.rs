@@ -4,7 +4,7 @@
 use crate::id::stripe;
 use crate::object::Object;
 use crate::raw::{self, Id, memory_statistics};
-use crate::{Strong, Weak, bias, heap, platform, weak_table};
+use crate::{Strong, Weak, heap, owner, platform, weak_table};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -13,8 +13,8 @@ use std::sync::{Barrier, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-/// Every test that uses the process's stripes or slabs holds this until it has given them up.
-/// So does one that forks, since a fork takes every stripe back.
+/// Every test that uses the process's numbers or slabs holds this until it has given them up.
+/// So does one that forks, since a fork pauses every owner.
 pub(crate) fn turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
@@ -141,26 +141,28 @@ fn the_tables_count_each_object_until_its_last_referrer_or_its_death() {
 }
 
 #[test]
-fn a_spilled_entry_grows_fourfold_and_shrinks_as_its_referrers_go() {
-    alone(|| unsafe {
-        let (object, mut variables) = (plain(), vec![null_mut(); 800]);
-        raw::release(raw::retain(object));
-        let (empty, allocations) = (ALLOCATED.get(), ALLOCATIONS.get());
-        for variable in &mut variables {
-            raw::init_weak(variable, object);
-        }
-        // The set's own box, and tables of 16, 64, 256 and 1,024 places.
-        assert_eq!(ALLOCATIONS.get() - allocations, 5);
-        let full = ALLOCATED.get() - empty;
-        for (left, variable) in variables.iter_mut().enumerate().rev() {
-            raw::destroy_weak(variable);
-            let size = ALLOCATED.get() - empty;
-            assert!(left < 64 || size == full, "{size} bytes for {left}");
-            assert!(left > 8 || size < full / 4, "{size} bytes for {left}");
-        }
-        assert_eq!(ALLOCATED.get(), empty);
-        raw::release(object);
-    });
+fn a_spilled_entry_shrinks_as_its_referrers_go_and_hashes_none_that_go_newest_first() {
+    for newest_first in [true, false] {
+        alone(|| unsafe {
+            let (object, mut variables) = (plain(), vec![null_mut(); 800]);
+            drop(vec![Strong::downgrade(&Strong::new(())); 2]);
+            let mut order = Vec::from_iter(variables.iter_mut().map(std::ptr::from_mut));
+            order.iter().for_each(|&variable| _ = raw::init_weak(variable, object));
+            let (full, allocations) = (ALLOCATED.get(), ALLOCATIONS.get());
+            if newest_first {
+                order.reverse();
+            }
+            order[..400].iter().for_each(|&variable| raw::destroy_weak(variable));
+            assert_eq!(ALLOCATIONS.get() == allocations, newest_first);
+            order[400..795].iter().for_each(|&variable| raw::destroy_weak(variable));
+            let nearly_empty = ALLOCATED.get();
+            order[795..].iter().for_each(|&variable| raw::destroy_weak(variable));
+            let empty = ALLOCATED.get();
+            assert!(nearly_empty - empty < (full - empty) / 4);
+            assert_eq!(raw::weak_entry(object), None);
+            raw::release(object);
+        });
+    }
 }
 
 #[test]
@@ -250,18 +252,28 @@ fn a_fork_waits_for_each_lock_and_leaves_it_free_on_both_sides() {
     }
     alone(|| {
         crate::fork::register_handlers();
-        check(bias::registry);
+        check(owner::pause_all);
         check(weak_table::lock_all);
         check(heap::lock_all);
     });
 }
 
 #[test]
-fn the_child_of_a_fork_does_not_wait_for_the_visit_of_a_thread_that_it_lacks() {
+fn a_last_release_does_not_wait_for_the_heap() {
     alone(|| {
-        drop(bias::visit([9]));
-        while_held(|| bias::visit([9]), || assert!(finishes_in_child(|| bias::take_stripe(9))));
+        let objects = Vec::from_iter((0..10_000).map(|_| Strong::new(())));
+        let before = raw::memory_in_use();
+        while_held(heap::lock_all, || drop(objects));
+        assert_eq!(before - raw::memory_in_use(), 10_000 * platform::CELL_SIZE);
     });
+}
+
+#[test]
+fn no_two_of_512_neighbours_share_a_stripe_nor_do_the_first_objects_of_512_slabs() {
+    for step in [platform::CELL_SIZE, platform::CELL_SLAB_SIZE] {
+        let at = |n| stripe(std::ptr::without_provenance_mut(0x7F00_0045_0020 + n * step));
+        assert_eq!(std::collections::BTreeSet::from_iter((0..512).map(at)).len(), 512);
+    }
 }
 
 #[test]
@@ -276,25 +288,26 @@ fn a_lock_keeps_a_second_thread_out_until_it_is_dropped() {
     assert_eq!(*lock.lock(), 2);
 }
 
+/// Takes an object from its owner, who then resumes.
+pub(crate) fn share(id: Id) {
+    let address = id.expose_provenance();
+    on_new_thread(|| unsafe { raw::release(raw::retain(address as Id)) });
+    owner::resume();
+}
+
 #[test]
-fn a_store_moves_a_variable_between_stripes_in_either_order_shared_or_biased() {
+fn a_store_moves_a_variable_between_objects_in_either_order_owned_or_shared() {
     alone(|| unsafe {
-        let objects = Vec::from_iter((0..6000).map(|_| plain()));
-        let first = objects[0];
-        let other = |&&id: &&Id| stripe(id) != stripe(first);
-        let second = *objects.iter().find(other).unwrap();
-        let mut variable = null_mut();
-        for biased in [None, Some(first), Some(second)] {
-            if let Some(object) = biased {
-                bias::take_stripe(stripe(object));
-            }
+        let (first, second, mut variable) = (plain(), plain(), null_mut());
+        for shared in [None, Some(first), Some(second)] {
+            shared.into_iter().for_each(share);
             for (new, old) in [(first, second), (second, first)] {
                 assert_eq!(raw::store_weak(&mut variable, new), new);
                 assert_eq!((variable, raw::weak_entry(old)), (new, None));
                 assert_eq!(raw::weak_entry(new).unwrap().referrers, 1);
             }
         }
-        objects.into_iter().for_each(|object| raw::release(object));
+        [first, second].into_iter().for_each(|object| raw::release(object));
         assert!(variable.is_null());
     });
 }
@@ -302,11 +315,11 @@ fn a_store_moves_a_variable_between_stripes_in_either_order_shared_or_biased() {
 #[test]
 fn a_count_of_zero_is_dying_before_its_dealloc_begins() {
     alone(|| unsafe {
-        for biased in [false, true] {
+        for shared in [false, true] {
             let (id, mut source, mut copy) = (plain(), null_mut(), raw::tagged(1));
             raw::init_weak(&mut source, id);
-            if biased {
-                bias::take_stripe(stripe(id));
+            if shared {
+                share(id);
             }
             let object = Object::from_id_unchecked(id);
             assert!(object.release_or(1, |_| true));

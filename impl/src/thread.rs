@@ -12,7 +12,8 @@ use std::ffi::c_void;
 pub(crate) enum Part {
     /// First, because draining runs deallocs, and they use all the others.
     Pools,
-    Bias,
+    Ownership,
+    Objects,
     Cells,
     Pages,
     #[cfg_attr(arcspec_loom, expect(dead_code, reason = "loom builds no safe API"))]
@@ -20,7 +21,7 @@ pub(crate) enum Part {
 }
 
 /// The room for each part, in words.
-const WORDS: [usize; 5] = [9, 2, 5, 5, 4];
+const WORDS: [usize; 6] = [9, 4, 4, 4, 4, 4];
 
 /// The clean-up that each part has asked for. These follow the parts in the block.
 type CleanUps = [Cell<Option<fn()>>; WORDS.len()];
@@ -79,7 +80,7 @@ extern "C" fn on_exit(_: *mut c_void) {
     exit();
 }
 
-/// Drains the calling thread's pools, and gives up its stripes and memory. A part that is used
+/// Drains the calling thread's pools, and gives up its number and memory. A part that is used
 /// after its clean-up asks for another, which the C library's next round of destructors runs.
 pub(crate) fn exit() {
     for clean_up in clean_ups() {

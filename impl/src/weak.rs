@@ -1,60 +1,71 @@
 //! Zeroing weak references.
 
-use crate::bias::{self, Visit};
-use crate::id::{Id, is_object, stripe};
+use crate::id::{Id, is_object};
 use crate::object::Object;
+use crate::owner::Owner;
 use crate::platform::out_of_line;
-use crate::weak_table::{Table, Variable, WeakEntry, hold, with_table};
+use crate::state::StateWord;
+use crate::weak_entry::{Variable, WeakEntry};
+use crate::weak_table::{Table, with_entries};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-/// Works on a variable's object with its table held, or else gives the null or tagged value that
+/// Works on a variable's object with its entry held, or else gives the null or tagged value that
 /// the variable holds.
 #[inline(always)]
 unsafe fn with_target<R>(
     variable: &Variable,
-    work: impl Fn(Object, &mut Table, &Visit) -> R,
+    work: impl Fn(Object, &Table) -> R + Copy,
 ) -> Result<R, Id> {
     loop {
         let id = variable.load(Acquire);
         if !is_object(id) {
             return Err(id);
         }
-        let visit = bias::visit([stripe(id)]);
-        // SAFETY: I9. The visit has just begun, and is to this object's stripe.
-        let held = unsafe { hold(id, &visit) };
-        if variable.load(Relaxed) == id {
-            // SAFETY: I5. The variable still holds the object with its table held, so it is not
-            // freed.
-            return Ok(work(unsafe { Object::from_id_unchecked(id) }, held.table, &visit));
+        // SAFETY: I5. The work runs only while the variable holds the object with its entry held,
+        // so the object is not freed.
+        let done = unsafe {
+            with_entries(
+                Some(variable),
+                [id],
+                #[inline(always)]
+                move |table| work(Object::from_id_unchecked(id), table),
+            )
+        };
+        if let Some(result) = done {
+            return Ok(result);
         }
     }
 }
 
-/// What storing `id` stores: null in place of a dying object.
+/// What storing `id` stores: null in place of a dying object. A live one is marked as weakly held.
 #[inline(always)]
 unsafe fn storable(id: Id) -> Id {
     // SAFETY: I1. The caller keeps the object that it is storing from being freed.
     match unsafe { Object::from_id(id) } {
-        Some(object) if object.is_dying() => null_mut(),
+        Some(object) if !object.state().try_mark_weakly_held() => null_mut(),
         _ => id,
     }
 }
 
 #[inline(always)]
 pub(crate) unsafe fn init(variable: &Variable, id: Id) -> Id {
-    // SAFETY: I1, and the variable and the entry change together under the lock (I5).
+    // SAFETY: I1 keeps the object, `storable` marks it, and the variable and the entry change
+    // together while that is held (I5).
     unsafe {
         let id = storable(id);
         match Object::from_id(id) {
-            Some(object) => with_table(
-                id,
-                #[inline(always)]
-                move |table| {
-                    table.add(object.weak(), variable);
-                    variable.store(object.id(), Release);
-                },
-            ),
+            Some(object) => {
+                with_entries(
+                    None,
+                    [id],
+                    #[inline(always)]
+                    move |table| {
+                        table.add(object.weak(), variable);
+                        variable.store(object.id(), Release);
+                    },
+                );
+            }
             None => variable.store(id, Release),
         }
         id
@@ -75,93 +86,57 @@ pub(crate) unsafe fn store(variable: &Variable, id: Id) -> Id {
     }
 }
 
-/// Fails if the variable no longer holds `old`.
+/// Fails if the variable may no longer hold `old`, which was just read from it. `new` has come
+/// from [`storable`].
 #[inline(always)]
 unsafe fn try_replace(variable: &Variable, old: Id, new: Id) -> bool {
-    // SAFETY: I1 for the new object, and I5 for the old one once it is seen with its table held.
+    // No entry covers a variable without an object, so rival stores meet in the exchange.
+    let exchange = move || variable.compare_exchange(old, new, AcqRel, Relaxed).is_ok();
+    // SAFETY: I1 keeps the new object. The old one is used only once its entry is held, and each
+    // variable and entry change together (I5).
     unsafe {
-        let target = Object::from_id(new);
-        if !is_object(old) {
-            // No table covers a variable without an object, so rival stores meet in the exchange.
-            let exchange = move || variable.compare_exchange(old, new, AcqRel, Relaxed).is_ok();
-            let Some(target) = target else {
-                return exchange();
-            };
-            return with_table(
-                new,
+        let add = move |table: &Table| table.add(Object::from_id_unchecked(new).weak(), variable);
+        let replace = move |table: &Table| {
+            variable.store(new, Release);
+            table.remove(Object::from_id_unchecked(old).weak(), variable);
+        };
+        let done = match (is_object(old), is_object(new)) {
+            (false, false) => return exchange(),
+            (false, true) => {
+                with_entries(None, [new], move |table| exchange().then(|| add(table))).flatten()
+            }
+            (true, false) => with_entries(Some(variable), [old], replace),
+            (true, true) => with_entries(
+                Some(variable),
+                [old, new],
                 #[inline(always)]
-                move |table| exchange().then(|| table.add(target.weak(), variable)).is_some(),
-            );
-        }
-        if target.is_some() && stripe(old) != stripe(new) {
-            return try_replace_across(variable, old, new);
-        }
-        with_table(
-            old,
-            #[inline(always)]
-            move |table| replace_held(variable, (old, table), (new, None)),
-        )
+                move |table| {
+                    replace(table);
+                    add(table);
+                },
+            ),
+        };
+        done.is_some()
     }
-}
-
-#[inline(never)]
-unsafe fn try_replace_across(variable: &Variable, old: Id, new: Id) -> bool {
-    let visit = bias::visit([stripe(old), stripe(new)]);
-    // Tables are held in order of stripe, so stores that cross cannot deadlock.
-    // SAFETY: I9. The visit includes both stripes, and the caller has seen that they differ.
-    let (old_held, new_held) = unsafe {
-        if stripe(old) < stripe(new) {
-            (hold(old, &visit), hold(new, &visit))
-        } else {
-            let new_held = hold(new, &visit);
-            (hold(old, &visit), new_held)
-        }
-    };
-    // SAFETY: I5. Both objects' tables are held until the call returns.
-    unsafe { replace_held(variable, (old, old_held.table), (new, Some(new_held.table))) }
-}
-
-/// `new` comes with a table if it has another than `old`'s.
-#[inline(always)]
-unsafe fn replace_held(
-    variable: &Variable,
-    (old, old_table): (Id, &mut Table),
-    (new, new_table): (Id, Option<&mut Table>),
-) -> bool {
-    if variable.load(Relaxed) != old {
-        return false;
-    }
-    variable.store(new, Release);
-    // SAFETY: I5. The variable held the old object with its table held, so that is not freed. The
-    // caller keeps the new one (I1).
-    unsafe {
-        old_table.remove(Object::from_id_unchecked(old).weak(), variable);
-        if let Some(target) = Object::from_id(new) {
-            new_table.unwrap_or(old_table).add(target.weak(), variable);
-        }
-    }
-    true
 }
 
 #[inline(always)]
 pub(crate) unsafe fn load_retained(variable: &Variable) -> Id {
-    let retain = |object: Object, visit: &Visit| {
-        if object.try_retain(visit) { object.id() } else { null_mut() }
-    };
     let id = variable.load(Acquire);
-    if !is_object(id) {
+    // SAFETY: I10. An owner may read even a freed object's word. If the retain succeeds, the object
+    // is this thread's, so no other has freed it or changed the variable.
+    let retain_own =
+        || Owner::current().is_some() && unsafe { StateWord::of(id) }.retain_if_owner();
+    if !is_object(id) || retain_own() {
         return id;
     }
-    // SAFETY: I1, I5 and I9. Only this thread can bias a stripe to itself, so a stripe that is its
-    // own now was so at the load, and the variable has not changed.
-    unsafe {
-        if let Some(visit) = bias::exclusive_visit(id) {
-            return retain(Object::from_id_unchecked(id), &visit);
-        }
-        out_of_line(move || {
-            with_target(variable, |object, _, visit| retain(object, visit)).unwrap_or_else(|id| id)
-        })
-    }
+    out_of_line(move || {
+        let retain = |object: Object, _: &Table| {
+            if object.state().try_retain() { object.id() } else { null_mut() }
+        };
+        // SAFETY: I1. The variable is null or registered.
+        unsafe { with_target(variable, retain) }.unwrap_or_else(|id| id)
+    })
 }
 
 #[inline(always)]
@@ -174,17 +149,17 @@ pub(crate) unsafe fn destroy(variable: &Variable) {
 
 #[inline]
 pub(crate) unsafe fn copy(destination: &Variable, source: &Variable) {
-    // SAFETY: I1, and the variable and the entry change together with the table held (I5).
+    // SAFETY: I1, and the variable and the entry change together while that is held (I5).
     let copied =
-        unsafe { with_target(source, |object, table, _| copy_held(destination, object, table)) };
+        unsafe { with_target(source, |object, table| copy_held(destination, object, table)) };
     copied.unwrap_or_else(|id| destination.store(id, Release));
 }
 
 #[inline]
 pub(crate) unsafe fn relocate(destination: &Variable, source: &Variable) {
-    // SAFETY: I1, and the variables and the entry change together with the table held (I5).
+    // SAFETY: I1, and the variables and the entry change together while that is held (I5).
     unsafe {
-        let move_held = |object: Object, table: &mut Table, _: &Visit| {
+        let move_held = |object: Object, table: &Table| {
             copy_held(destination, object, table);
             source.store(null_mut(), Release);
             table.remove(object.weak(), source);
@@ -198,11 +173,11 @@ pub(crate) unsafe fn relocate(destination: &Variable, source: &Variable) {
 }
 
 #[inline(always)]
-unsafe fn copy_held(destination: &Variable, object: Object, table: &mut Table) {
+unsafe fn copy_held(destination: &Variable, object: Object, table: &Table) {
     if object.is_dying() {
         return destination.store(null_mut(), Release);
     }
-    // SAFETY: I5. If the last release comes now, its zeroing waits for the lock.
+    // SAFETY: I5. The caller holds the entry. If the last release comes now, its zeroing waits.
     unsafe { table.add(object.weak(), destination) };
     destination.store(object.id(), Release);
 }
@@ -213,10 +188,10 @@ unsafe fn copy_held(destination: &Variable, object: Object, table: &mut Table) {
 ///
 /// The object is null, tagged or not yet freed.
 pub unsafe fn weak_entry(object: Id) -> Option<WeakEntry> {
-    // SAFETY: I1 keeps the object, and the work only reads its entry, with the table held (I5).
+    // SAFETY: I1 keeps the object, it is marked, and the work only reads the held entry (I5).
     unsafe {
-        let target = Object::from_id(object)?;
-        with_table(object, |table| table.describe(target.weak()))
+        let target = Object::from_id(object).filter(|it| it.state().load().is_weakly_held())?;
+        with_entries(None, [object], |_| target.weak().describe())?
     }
 }
 

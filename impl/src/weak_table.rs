@@ -1,288 +1,155 @@
-//! The weak tables, and each object's entry in one: the variables that hold the object.
+//! The weak tables, which decide who may use an object's entry (I5).
+//!
+//! A running owner has a table of its own for its objects, and takes no lock. Every other use goes
+//! through the table of the object's stripe, under its lock.
 
-use crate::bias::{self, Visit};
-use crate::heap::{free_cell, new_cell};
 use crate::id::{Id, stripe};
-use crate::lock::{Guard, Lock};
-use crate::platform::{AtomicPtr, STRIPES, out_of_line, shared_array};
-use rustc_hash::FxHashSet;
-use std::ffi::c_void;
-use std::ptr::{null, null_mut};
+use crate::lock::Lock;
+use crate::owner::{self, Owner};
+use crate::platform::{OWNERS, STRIPES, out_of_line_with, shared_array};
+use crate::state::StateWord;
+use crate::weak_entry::{EntryLink, Variable};
+use std::ptr::null_mut;
+use std::sync::atomic::AtomicIsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// The memory of a weak variable.
-pub(crate) type Variable = AtomicPtr<c_void>;
+#[repr(align(64))]
+struct Stripe {
+    lock: Lock<()>,
+    table: Table,
+}
 
 #[repr(align(128))]
-struct Stripe(Lock<Table>);
+struct OwnTable(Table);
 
 shared_array! {
-    static TABLES: [Stripe; STRIPES] = Stripe(Lock::new(Table { entries: 0 }));
+    static STRIPED: [Stripe; STRIPES] = Stripe { lock: Lock::new(()), table: Table::new() };
+}
+shared_array! {
+    static OWN: [OwnTable; OWNERS] = OwnTable(Table::new());
 }
 
-/// Sole use of a table: by its lock, or by a visit that is exclusive.
-pub(crate) struct Held<'a> {
-    pub(crate) table: &'a mut Table,
-    _guard: Option<Guard<'static, Table>>,
-}
-
-/// Holds an object's table.
+/// Entries are reached from their objects, so a table has only to count them.
 ///
 /// # Safety
 ///
-/// The visit includes the object's stripe, and the thread does not hold that table already.
-#[inline(always)]
-pub(crate) unsafe fn hold(id: Id, visit: &Visit) -> Held<'_> {
-    let lock = &TABLES[stripe(id)].0;
-    let _guard = (!visit.exclusive).then(|| lock.lock());
-    // SAFETY: I7 if there is a guard, and otherwise I9: no other thread is in the stripe. The
-    // caller has no other reference to the table.
-    let table = unsafe { lock.get_unchecked() };
-    Held { table, _guard }
+/// Each `unsafe` method takes the link of an object that [`with_entries`] holds.
+pub(crate) struct Table {
+    /// An entry may be made in one table and removed in another, so only the sum means anything.
+    entries: AtomicIsize,
 }
 
-/// Works on an object's table. The work is compiled twice, so that a biased stripe pays nothing
-/// for the lock.
-///
-/// # Safety
-///
-/// The thread is not visiting already, and `work` begins no visit.
-#[inline(always)]
-pub(crate) unsafe fn with_table<R>(id: Id, work: impl FnOnce(&mut Table) -> R) -> R {
-    // SAFETY: I9. Each visit is to the object's stripe, and is the thread's only one.
-    unsafe {
-        match bias::exclusive_visit(id) {
-            Some(visit) => work(hold(id, &visit).table),
-            None => out_of_line(move || {
-                let visit = bias::visit([stripe(id)]);
-                work(hold(id, &visit).table)
-            }),
+impl Table {
+    const fn new() -> Self {
+        Self { entries: AtomicIsize::new(0) }
+    }
+
+    /// One thread at a time uses a table, so this needs no atomic addition.
+    #[inline(always)]
+    fn count(&self, change: isize) {
+        self.entries.store(self.entries.load(Relaxed).wrapping_add(change), Relaxed);
+    }
+
+    #[inline(always)]
+    pub(crate) unsafe fn add(&self, link: &EntryLink, variable: &Variable) {
+        // SAFETY: I5. The caller holds the entry.
+        if unsafe { link.add(variable) } {
+            self.count(1);
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) unsafe fn remove(&self, link: &EntryLink, variable: &Variable) {
+        // SAFETY: I5. The caller holds the entry.
+        if unsafe { link.remove(variable) } {
+            self.count(-1);
         }
     }
 }
 
-/// Zeroes the variables in an object's entry, as the last step before the dying object is freed.
+/// Holds the entries of one or two objects during `work`.
+///
+/// `source` is the variable that the first object was read from, if it was. Nothing is done, and
+/// `None` is returned, if the variable may have changed since.
+///
+/// # Safety
+///
+/// Each object was read from `source` in this call, or is marked as weakly held and is not freed
+/// meanwhile. The thread holds no entry already, and `work` holds no other.
+#[inline(always)]
+pub(crate) unsafe fn with_entries<const N: usize, R>(
+    source: Option<&Variable>,
+    ids: [Id; N],
+    work: impl FnOnce(&Table) -> R,
+) -> Option<R> {
+    if let Some(owner) = Owner::current() {
+        // SAFETY: I10. This thread is an owner, so even a freed object's word may be read.
+        let numbers = ids.map(|id| unsafe { StateWord::of(id) }.load().owner());
+        // Another thread takes an object from its owner before it changes a variable that holds
+        // it, and never gives an object this thread's number. So `source` needs no second look.
+        if numbers[0] == numbers[N - 1]
+            && let Some(_hold) = owner.hold_as(numbers[0], ids)
+        {
+            return Some(work(&OWN[numbers[0] % OWNERS].0));
+        }
+    }
+    // SAFETY: I5. The caller's promises are passed on.
+    out_of_line_with(source, ids, move |source, ids| unsafe { with_locks(source, ids, work) })
+}
+
+#[inline(always)]
+unsafe fn with_locks<const N: usize, R>(
+    source: Option<&Variable>,
+    ids: [Id; N],
+    work: impl FnOnce(&Table) -> R,
+) -> Option<R> {
+    owner::count_atomic_call();
+    let (first, last) = (stripe(ids[0]), stripe(ids[N - 1]));
+    // Tables are held in order of stripe, so stores that cross cannot deadlock.
+    let lower = &STRIPED[first.min(last)];
+    let _lower = lower.lock.lock();
+    let _higher = (first != last).then(|| STRIPED[first.max(last)].lock.lock());
+
+    let unchanged = || source.is_none_or(|variable| variable.load(Acquire) == ids[0]);
+    // SAFETY: I10. An object that is in a variable under this lock can be freed only by an owner.
+    let take = |id| unsafe { StateWord::of(id) }.take_entry_from_owner();
+    (unchanged() && ids.into_iter().all(take) && unchanged()).then(|| work(&lower.table))
+}
+
+/// Zeroes the variables of a dying object that was weakly held, as the last step before its free.
 #[inline(always)]
 pub(crate) unsafe fn zero_variables(id: Id, link: &EntryLink) {
-    // SAFETY: I5. The link is this object's, so its table is the one held. A variable stays valid
-    // while it is registered (I1).
+    // SAFETY: I5. The link is this object's, so its entry is the one held, and with no source the
+    // work always runs. A variable stays valid while it is registered (I1).
     unsafe {
-        with_table(
-            id,
+        with_entries(
+            None,
+            [id],
             #[inline(always)]
-            move |table| table.drain(link, |variable| (*variable).store(null_mut(), Release)),
+            move |table| {
+                if link.drain(|variable| (*variable).store(null_mut(), Release)) {
+                    table.count(-1);
+                }
+                StateWord::of(id).end();
+            },
         );
     }
 }
 
 #[cfg(not(arcspec_loom))]
 pub(crate) fn lock_all() -> impl Sized {
-    TABLES.each_ref().map(|stripe| stripe.0.lock())
+    Vec::from_iter((0..STRIPES).map(lock))
 }
 
-/// Takes the lock of a stripe's table, as a visit that is not exclusive does.
-#[cfg(all(test, not(arcspec_loom)))]
-pub(crate) fn lock(stripe: usize) -> Guard<'static, Table> {
-    TABLES[stripe].0.lock()
+#[cfg(not(arcspec_loom))]
+pub(crate) fn lock(stripe: usize) -> impl Sized {
+    STRIPED[stripe].lock.lock()
 }
 
-/// The number of objects, across all tables, that some weak variable holds.
+/// The number of objects, across all tables, that some weak variable holds. It is exact while no
+/// other thread is changing weak variables.
 pub fn weak_entry_count() -> usize {
-    let registry = bias::registry();
-    let count = |stripe| {
-        registry.revoke(stripe);
-        TABLES[stripe].0.lock().entries
-    };
-    (0..STRIPES).map(count).sum()
-}
-
-const INLINE: usize = 4;
-
-/// Up to four referrers, packed at the front.
-type Inline = [*const Variable; INLINE];
-type Spilled = FxHashSet<*const Variable>;
-
-/// Marks the link to a [`Spilled`] entry.
-const MARK: usize = 1;
-
-enum Entry {
-    None,
-    Inline(*mut Inline),
-    Spilled(*mut Spilled),
-}
-
-/// The word of an object that leads to its entry. It is null if there is none.
-pub(crate) struct EntryLink(AtomicPtr<u8>);
-
-impl EntryLink {
-    #[inline(always)]
-    pub(crate) fn new() -> Self {
-        Self(AtomicPtr::new(null_mut()))
-    }
-
-    /// Once this is false for a dying object, no other thread touches the object again.
-    #[inline(always)]
-    pub(crate) fn has_entry(&self) -> bool {
-        !self.0.load(Acquire).is_null()
-    }
-
-    #[inline(always)]
-    fn get(&self) -> Entry {
-        let link = self.0.load(Relaxed);
-        match link.addr() {
-            0 => Entry::None,
-            address if address & MARK == 0 => Entry::Inline(link.cast()),
-            _ => Entry::Spilled(link.wrapping_sub(MARK).cast()),
-        }
-    }
-
-    #[inline(always)]
-    fn clear(&self) {
-        self.0.store(null_mut(), Release);
-    }
-}
-
-/// One side table. Entries are reached from their objects, so it has only to count them. Its
-/// methods take the link of an object that belongs to it.
-pub(crate) struct Table {
-    entries: usize,
-}
-
-impl Table {
-    #[inline(always)]
-    pub(crate) unsafe fn add(&mut self, link: &EntryLink, variable: *const Variable) {
-        // SAFETY: I5. `&mut self` shows that the table is held, so no other thread uses the entry.
-        unsafe {
-            match link.get() {
-                Entry::None => {
-                    let inline = new_cell::<Inline>([variable, null(), null(), null()]);
-                    link.0.store(inline.cast(), Relaxed);
-                    self.entries += 1;
-                }
-                Entry::Inline(inline) => match (*inline).iter_mut().find(|place| place.is_null()) {
-                    Some(place) => *place = variable,
-                    None => spill(link, inline, variable),
-                },
-                Entry::Spilled(set) => insert(&mut *set, variable),
-            }
-        }
-    }
-
-    /// The object may be freed, and its address reused, as soon as this has removed its last
-    /// referrer. So the variable must have been overwritten already.
-    #[inline(always)]
-    pub(crate) unsafe fn remove(&mut self, link: &EntryLink, variable: *const Variable) {
-        // SAFETY: I5. `&mut self` shows that the table is held, so no other thread uses the entry.
-        unsafe {
-            match link.get() {
-                Entry::None => unregistered(variable),
-                Entry::Inline(inline) => {
-                    *inline = match *inline {
-                        [a, b, _, _] if a == variable && b.is_null() => {
-                            link.clear();
-                            self.entries -= 1;
-                            return free_cell(inline);
-                        }
-                        [a, b, c, d] if a == variable => [b, c, d, null()],
-                        [a, b, c, d] if b == variable => [a, c, d, null()],
-                        [a, b, c, d] if c == variable => [a, b, d, null()],
-                        [a, b, c, d] if d == variable => [a, b, c, null()],
-                        _ => unregistered(variable),
-                    }
-                }
-                Entry::Spilled(set) => self.remove_spilled(link, set, variable),
-            }
-        }
-    }
-
-    #[inline(never)]
-    unsafe fn remove_spilled(
-        &mut self,
-        link: &EntryLink,
-        set: *mut Spilled,
-        variable: *const Variable,
-    ) {
-        // SAFETY: I5. The set is the object's entry, and `&mut self` shows that its table is held.
-        let referrers = unsafe { &mut *set };
-        if !referrers.remove(&variable) {
-            unregistered(variable);
-        }
-        if referrers.is_empty() {
-            link.clear();
-            self.entries -= 1;
-            // SAFETY: I5. Nothing leads to the set any more.
-            drop(unsafe { Box::from_raw(set) });
-        } else if referrers.len() < referrers.capacity() / 16 {
-            referrers.shrink_to(2 * referrers.len());
-        }
-    }
-
-    /// Removes the entry, and visits each of its referrers.
-    #[inline(always)]
-    unsafe fn drain(&mut self, link: &EntryLink, visit: impl FnMut(*const Variable)) {
-        // SAFETY: I5. The table is held, and the link is cleared before anything can follow it
-        // again.
-        unsafe {
-            match link.get() {
-                Entry::None => return,
-                Entry::Inline(inline) => {
-                    (*inline).iter().copied().take_while(|v| !v.is_null()).for_each(visit);
-                    free_cell(inline);
-                }
-                Entry::Spilled(set) => Box::from_raw(set).into_iter().for_each(visit),
-            }
-        }
-        link.clear();
-        self.entries -= 1;
-    }
-
-    pub(crate) unsafe fn describe(&self, link: &EntryLink) -> Option<WeakEntry> {
-        // SAFETY: I5. `&self` shows that the table is held, so the entry cannot change or go.
-        let (referrers, spilled) = unsafe {
-            match link.get() {
-                Entry::None => return None,
-                Entry::Inline(inline) => ((*inline).iter().filter(|v| !v.is_null()).count(), false),
-                Entry::Spilled(set) => ((*set).len(), true),
-            }
-        };
-        Some(WeakEntry { referrers, spilled })
-    }
-}
-
-/// What a weak table holds for one object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct WeakEntry {
-    /// The number of weak variables that hold the object.
-    pub referrers: usize,
-    /// Whether they have outgrown the four inline places, and are in a hash set.
-    pub spilled: bool,
-}
-
-#[inline(never)]
-fn insert(set: &mut Spilled, variable: *const Variable) {
-    // Growing fourfold moves each referrer a third as often as doubling does.
-    if set.len() == set.capacity() {
-        set.reserve(3 * set.len());
-    }
-    set.insert(variable);
-}
-
-#[cold]
-unsafe fn spill(link: &EntryLink, inline: *mut Inline, fifth: *const Variable) {
-    let mut set = Spilled::with_capacity_and_hasher(3 * INLINE, Default::default());
-    // SAFETY: I5. The table is held, and the set takes the cell's place.
-    unsafe {
-        set.extend(*inline);
-        free_cell(inline);
-    }
-    set.insert(fifth);
-    let set = Box::into_raw(Box::new(set));
-    link.0.store(set.cast::<u8>().wrapping_add(MARK), Relaxed);
-}
-
-#[cold]
-fn unregistered(variable: *const Variable) -> ! {
-    crate::platform::fatal(format_args!(
-        "the weak variable at {variable:p} holds an object that no weak store put there"
-    ))
+    let tables = STRIPED.iter().map(|stripe| &stripe.table).chain(OWN.iter().map(|own| &own.0));
+    let sum = tables.map(|table| table.entries.load(Relaxed)).fold(0, isize::wrapping_add);
+    sum.try_into().unwrap_or(0)
 }

@@ -1,4 +1,4 @@
-//! What the whole process holds: memory, weak tables and biased stripes. The tests take turns.
+//! What the whole process holds: memory and weak tables. The tests take turns.
 #![expect(clippy::undocumented_unsafe_blocks, reason = "each test is balanced ARC code")]
 
 use arcspec_runtime::raw::{self, Id, memory_statistics};
@@ -147,59 +147,4 @@ fn only_objects_that_are_weakly_referenced_are_in_a_table() {
         assert_eq!(raw::weak_entry_count(), 1);
         raw::release(object);
     });
-}
-
-#[cfg(target_os = "linux")]
-mod bias {
-    use super::*;
-    use std::sync::Barrier;
-
-    /// Retains and releases until the stripe is this thread's, and says how often that took.
-    fn earn(object: Id) -> usize {
-        let biased = |_: &usize| unsafe {
-            raw::release(raw::retain(object));
-            raw::is_biased(object)
-        };
-        (1..100_000_000).find(biased).expect("the stripe is never biased")
-    }
-
-    #[test]
-    fn a_stripe_is_earned_by_use_and_is_harder_to_earn_once_taken_back() {
-        alone(|| unsafe {
-            let object = plain();
-            let address = object.expose_provenance();
-            // An owner's exit forgives the stripe whatever earlier tests did to it.
-            on_new_thread(|| earn(address as Id));
-            let first = earn(object);
-            on_new_thread(|| _ = raw::retain(address as Id));
-            assert!(!raw::is_biased(object));
-            assert!(earn(object) > first * 3 / 2);
-            assert_eq!(raw::retain_count(object), 2);
-            (0..2).for_each(|_| raw::release(object));
-        });
-    }
-
-    #[test]
-    fn a_thread_stops_allocating_from_a_contested_stripe() {
-        alone(|| unsafe {
-            let (shared, turn) = (plain().expose_provenance(), Barrier::new(2));
-            let take_turns = |first: bool| {
-                for round in 0..8 {
-                    if (round % 2 == 0) == first {
-                        (0..150).for_each(|_| raw::release(raw::retain(shared as Id)));
-                    }
-                    turn.wait();
-                }
-            };
-            thread::scope(|scope| {
-                let rival = scope.spawn(|| take_turns(false));
-                take_turns(true);
-                rival.join().unwrap();
-            });
-            let private = plain();
-            assert_ne!(private.addr() >> 16, shared >> 16);
-            raw::release(private);
-            raw::release(shared as Id);
-        });
-    }
 }

@@ -12,6 +12,8 @@ use toolchain::{cc, program};
 const SIGABRT: i32 = 6;
 const OPTIONS: [&str; 3] =
     ["OBJC_DEBUG_POOL_ALLOCATION", "OBJC_DEBUG_MISSING_POOLS", "OBJC_PRINT_POOL_HIGHWATER"];
+/// Keeps glibc from registering restartable sequences, so that every object is shared.
+const NO_FAST_PATH: (&str, &str) = ("GLIBC_TUNABLES", "glibc.pthread.rseq=0");
 
 static CLIENT: LazyLock<Program> = LazyLock::new(|| Program::c("client"));
 static CASES: LazyLock<Program> = LazyLock::new(|| Program::c("cases"));
@@ -168,6 +170,12 @@ fn parallel_threads_deallocate_each_object_once() {
 }
 
 #[test]
+fn atomics_give_the_same_results_as_the_fast_path() {
+    CLIENT.run(&[], &[NO_FAST_PATH]).assert_ok();
+    STRESS.run(&["20", "fork"], &[NO_FAST_PATH]).assert_ok();
+}
+
+#[test]
 fn the_child_of_a_fork_amid_busy_threads_can_go_on() {
     STRESS.run(&["30", "fork"], &[]).assert_ok();
 }
@@ -202,8 +210,22 @@ mod process {
     }
 
     #[test]
-    fn a_sandboxed_thread_with_biased_stripes_may_fork() {
+    fn a_sandboxed_owner_may_fork() {
         SHARED.run(&["sandbox-and-fork"], &[]).assert_ok();
+    }
+
+    #[test]
+    fn threads_that_use_only_their_own_objects_never_call_membarrier() {
+        SHARED.run(&["own-objects"], &[]).assert_ok();
+    }
+
+    #[test]
+    #[cfg(target_arch = "x86_64")]
+    fn a_retain_and_a_release_finish_wherever_another_threads_call_is_suspended() {
+        let program =
+            Program::build(cc_with(&["-Wl,-z,now"]), "suspend.c", "suspend", Library::Shared);
+        program.run(&[], &[]).assert_ok();
+        program.run(&[], &[NO_FAST_PATH]).assert_ok();
     }
 
     /// Builds `plugin.c` with this much thread-local data, and gives its path.

@@ -7,7 +7,6 @@
 
 mod slabs;
 
-use crate::id::stripe;
 use crate::lock::{Guard, Lock};
 use crate::platform::{self, shared_array, slow_path};
 use crate::thread::{Part, PerThread};
@@ -18,7 +17,7 @@ use std::marker::PhantomData;
 use std::ptr::null_mut;
 
 shared_array! {
-    static HEAPS: [Lock<Slabs>; 2] = Lock::new(Slabs::new());
+    static HEAPS: [Lock<Slabs>; 3] = Lock::new(Slabs::new());
 }
 
 /// A size of block. Blocks and slabs are aligned to their size.
@@ -27,6 +26,8 @@ pub(crate) trait Class: 'static {
     const HEAP: usize;
     const BLOCK: usize;
     const SLAB: usize;
+    /// Whether a block may be read after its free, so that its slab is never unmapped (I10).
+    const STAYS_MAPPED: bool = false;
     /// The most blocks that a thread keeps.
     const CACHED: usize = 2 * Self::SLAB / Self::BLOCK;
     /// The smaller limit from when a cache overflows until the thread next allocates. Each cached
@@ -38,7 +39,18 @@ pub(crate) trait Class: 'static {
     };
 }
 
-/// Objects, weak entries and small values.
+/// Objects, and nothing else (I10).
+pub(crate) enum Objects {}
+
+impl Class for Objects {
+    const PART: Part = Part::Objects;
+    const HEAP: usize = 2;
+    const BLOCK: usize = platform::CELL_SIZE;
+    const SLAB: usize = platform::CELL_SLAB_SIZE;
+    const STAYS_MAPPED: bool = platform::HAS_SEQUENCES;
+}
+
+/// Weak entries and small values.
 pub(crate) enum Cells {}
 
 impl Class for Cells {
@@ -67,10 +79,8 @@ pub(crate) struct Cache<C> {
     /// The untouched end of a slab. It is used up when it reaches a multiple of the slab size.
     fresh: Cell<*mut u8>,
     /// Whether the cache only collects blocks to give back. Its blocks then come from slabs that
-    /// other threads may take, so allocating them would put two threads in one stripe.
+    /// other threads may take, so allocating them would mix two threads in one cache line.
     returning: Cell<bool>,
-    /// A stripe that the next refill avoids, as a bit.
-    avoided_stripes: Cell<usize>,
     class: PhantomData<C>,
 }
 
@@ -110,7 +120,9 @@ impl<C: Class> Cache<C> {
             return None;
         }
         self.fresh.set(block.wrapping_add(C::BLOCK));
-        Some(block)
+        // Blocks that are made in a row often go to different threads, so they are taken from
+        // different cache lines. This only reorders each eight cells, and leaves larger blocks.
+        Some(block.map_addr(|address| address ^ (address & 32) << 2))
     }
 
     /// Takes back a block that any thread allocated.
@@ -133,7 +145,7 @@ impl<C: Class> Cache<C> {
         let block = block.cast::<Free>();
         let next = self.list.replace(block);
         // SAFETY: I6. The block is now in this cache.
-        unsafe { block.write(Free { next }) };
+        unsafe { (*block).next = next };
     }
 
     fn refill(&self) -> *mut u8 {
@@ -148,8 +160,7 @@ impl<C: Class> Cache<C> {
         self.clean_up_at_exit();
         self.give_back();
         self.returning.set(false);
-        let FreeBlocks { list, listed, fresh } =
-            slabs::<C>().take::<C>(self.avoided_stripes.take());
+        let FreeBlocks { list, listed, fresh } = slabs::<C>().take::<C>();
         self.list.set(list);
         self.room.set(C::CACHED - listed);
         self.fresh.set(fresh);
@@ -164,24 +175,12 @@ impl<C: Class> Cache<C> {
         self.clean_up_at_exit();
         // SAFETY: I6. The caller gives the block up.
         unsafe { self.link(block) };
-        self.start_returning();
-    }
-
-    fn start_returning(&self) {
-        self.give_back();
+        // A release must not wait, so if the heap is busy the blocks stay for the next overflow.
+        if let Some(mut slabs) = HEAPS[C::HEAP].try_lock() {
+            self.give_back_to(&mut slabs);
+        }
         self.returning.set(true);
         self.room.set(C::RETURNED_AT_ONCE);
-    }
-
-    /// Stops allocating from a stripe that another thread is using too. Otherwise two threads
-    /// could recycle neighbouring blocks for ever, and neither would get the stripe.
-    pub(crate) fn avoid_stripe(&self, contested: usize) {
-        let list = self.list.get().cast::<u8>();
-        let next = if list.is_null() { self.fresh.get() } else { list };
-        if !next.is_null() && stripe(next.cast()) == contested {
-            self.start_returning();
-            self.avoided_stripes.set(1 << contested);
-        }
     }
 
     /// The size of all its blocks.
@@ -196,15 +195,18 @@ impl<C: Class> Cache<C> {
     }
 
     fn give_back(&self) {
-        let (list, fresh) = (self.list.replace(null_mut()), self.fresh.replace(null_mut()));
         self.room.set(0);
-        if !list.is_null() || !fresh.addr().is_multiple_of(C::SLAB) {
-            let mut slabs = slabs::<C>();
-            // SAFETY: I6. The cache has given both up.
-            unsafe {
-                slabs.give_list::<C>(list);
-                slabs.give_fresh::<C>(fresh);
-            }
+        if !self.list.get().is_null() || !self.fresh.get().addr().is_multiple_of(C::SLAB) {
+            self.give_back_to(&mut slabs::<C>());
+        }
+        self.fresh.set(null_mut());
+    }
+
+    fn give_back_to(&self, slabs: &mut Slabs) {
+        // SAFETY: I6. The cache gives both up.
+        unsafe {
+            slabs.give_list::<C>(self.list.replace(null_mut()));
+            slabs.give_fresh::<C>(self.fresh.replace(null_mut()));
         }
     }
 }
@@ -215,7 +217,13 @@ fn slabs<C: Class>() -> Guard<'static, Slabs> {
 
 #[cfg(not(arcspec_loom))]
 pub(crate) fn lock_all() -> impl Sized {
-    (slabs::<Cells>(), slabs::<Pages>())
+    HEAPS.each_ref().map(Lock::lock)
+}
+
+/// The calling thread's cache of blocks for objects.
+#[inline(always)]
+pub(crate) fn objects() -> &'static Cache<Objects> {
+    Cache::current()
 }
 
 /// The calling thread's cache of cells.
@@ -251,7 +259,7 @@ pub(crate) unsafe fn free_cell<T>(cell: *mut T) {
 /// Under a memory checker it holds none of its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MemoryStatistics {
-    /// Bytes that are mapped.
+    /// Bytes that are mapped, and have not been given back to the system.
     pub mapped: usize,
     /// Those of them that are in use, or in some thread's cache.
     pub taken: usize,
@@ -259,15 +267,20 @@ pub struct MemoryStatistics {
 
 /// Measures the runtime's memory.
 pub fn memory_statistics() -> MemoryStatistics {
-    let cells = slabs::<Cells>().statistics::<Cells>();
-    let pages = slabs::<Pages>().statistics::<Pages>();
-    MemoryStatistics { mapped: cells.mapped + pages.mapped, taken: cells.taken + pages.taken }
+    fn of<C: Class>() -> MemoryStatistics {
+        slabs::<C>().statistics::<C>()
+    }
+    let classes = [of::<Objects>(), of::<Cells>(), of::<Pages>()];
+    MemoryStatistics {
+        mapped: classes.iter().map(|class| class.mapped).sum(),
+        taken: classes.iter().map(|class| class.taken).sum(),
+    }
 }
 
 /// The bytes of objects, weak entries and pages that are in use, to the block. The free blocks that
 /// other live threads have cached count as in use.
 pub fn memory_in_use() -> usize {
-    memory_statistics().taken - cells().bytes() - pages().bytes()
+    memory_statistics().taken - objects().bytes() - cells().bytes() - pages().bytes()
 }
 
 #[cfg(all(test, not(arcspec_loom)))]

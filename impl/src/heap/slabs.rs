@@ -1,8 +1,9 @@
 //! The slabs of one class of block. Everything here runs under that class's lock.
 
 use super::{Class, MemoryStatistics};
-use crate::id::stripe;
-use crate::platform::{self, SPARE_FLOOR};
+use crate::platform::{self, AtomicUsize, SPARE_FLOOR};
+use std::collections::BTreeSet;
+use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 
 /// Bytes of empty slabs that may be kept when a peak in use has recurred.
@@ -12,7 +13,10 @@ const LARGE_HEAP: usize = 8 << 20;
 const HUGE_PAGE: usize = 2 << 20;
 
 /// A block that is not in use.
+#[repr(C)]
 pub(super) struct Free {
+    /// An object's state, which other threads may still read (I10).
+    _untouched: MaybeUninit<AtomicUsize>,
     pub(super) next: *mut Free,
 }
 
@@ -45,6 +49,8 @@ pub(super) struct Slabs {
     partial: Vec<*mut Slab>,
     /// Empty slabs.
     spare: Vec<*mut Slab>,
+    /// Slabs that count as unmapped, but must stay readable. They take no memory.
+    discarded: BTreeSet<*mut u8>,
     mapped: usize,
     /// Slabs that were unmapped, and have not been needed again.
     unmapped: usize,
@@ -65,23 +71,25 @@ fn slab_of<C: Class>(block: *mut u8) -> *mut Slab {
 
 impl Slabs {
     pub(super) const fn new() -> Self {
-        Self { partial: Vec::new(), spare: Vec::new(), mapped: 0, unmapped: 0, remapped: 0 }
+        Self {
+            partial: Vec::new(),
+            spare: Vec::new(),
+            discarded: BTreeSet::new(),
+            mapped: 0,
+            unmapped: 0,
+            remapped: 0,
+        }
     }
 
-    /// Takes every free block of one slab, so that threads seldom share a slab. `avoided_stripes`
-    /// has a bit for each stripe to avoid.
-    pub(super) fn take<C: Class>(&mut self, avoided_stripes: usize) -> FreeBlocks {
-        let pick = |slabs: &[*mut Slab]| {
-            slabs.iter().rposition(|slab| avoided_stripes & 1 << stripe(slab.cast()) == 0)
-        };
-        let (slab, list, listed, fresh) = if let Some(index) = pick(&self.partial) {
+    /// Takes every free block of one slab, so that threads seldom share a slab.
+    pub(super) fn take<C: Class>(&mut self) -> FreeBlocks {
+        let (slab, list, listed, fresh) = if let Some(index) = self.partial.len().checked_sub(1) {
             let slab = self.remove_partial(index);
             // SAFETY: I6. A slab in `partial` is mapped, and `&mut self` shows that the lock is
             // held.
             unsafe { (slab, (*slab).list, (*slab).listed, (*slab).fresh as usize) }
         } else {
-            let spare = pick(&self.spare).map(|index| self.spare.swap_remove(index));
-            (spare.unwrap_or_else(|| self.map::<C>()), null_mut(), 0, capacity::<C>())
+            (self.spare.pop().unwrap_or_else(|| self.map::<C>()), null_mut(), 0, capacity::<C>())
         };
         // SAFETY: I6. The slab is mapped, and its first block is never given out.
         unsafe { slab.write(Slab { list: null_mut(), index: 0, listed: 0, fresh: 0 }) };
@@ -152,9 +160,10 @@ impl Slabs {
     /// A large heap grows by a huge page at a time, since faults would cost more than the work.
     fn map<C: Class>(&mut self) -> *mut Slab {
         let large = self.mapped * C::SLAB >= LARGE_HEAP;
-        let size = if large { HUGE_PAGE } else { C::SLAB };
-        let start = platform::map(size);
-        if large {
+        let wanted = if large { HUGE_PAGE } else { C::SLAB };
+        let (start, size) =
+            self.reuse::<C>(wanted).unwrap_or_else(|| (platform::map(wanted), wanted));
+        if size == HUGE_PAGE {
             platform::prefer_huge_pages(start, size);
         }
         let slabs = size / C::SLAB;
@@ -166,11 +175,32 @@ impl Slabs {
         start.cast()
     }
 
+    /// Takes discarded slabs: `wanted` bytes if the lowest begin an aligned run so long, else one.
+    fn reuse<C: Class>(&mut self, wanted: usize) -> Option<(*mut u8, usize)> {
+        let start = self.discarded.pop_first()?;
+        let rest = wanted / C::SLAB - 1;
+        let followers = self.discarded.range(..start.wrapping_add(wanted)).count();
+        if rest == 0 || !start.addr().is_multiple_of(wanted) || followers < rest {
+            return Some((start, C::SLAB));
+        }
+        (0..rest).for_each(|_| _ = self.discarded.pop_first());
+        // SAFETY: I6. Every slab of the run was discarded already. Doing it again in one piece lets
+        // the kernel drop their page table, which would rule out a huge page.
+        unsafe { platform::discard(start, wanted) };
+        Some((start, wanted))
+    }
+
     fn trim<C: Class>(&mut self) {
         let limit = (SPARE_FLOOR / C::SLAB + self.remapped).min(SPARE_CEILING / C::SLAB);
         for slab in self.spare.drain(limit.min(self.spare.len())..) {
-            // SAFETY: I6. All its blocks are in it.
-            unsafe { platform::unmap(slab.cast(), C::SLAB) };
+            if C::STAYS_MAPPED {
+                // SAFETY: I6. All its blocks are in it.
+                unsafe { platform::discard(slab.cast(), C::SLAB) };
+                self.discarded.insert(slab.cast());
+            } else {
+                // SAFETY: I6. All its blocks are in it.
+                unsafe { platform::unmap(slab.cast(), C::SLAB) };
+            }
             self.mapped -= 1;
             self.unmapped += 1;
         }

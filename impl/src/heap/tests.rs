@@ -59,24 +59,15 @@ fn a_freed_block_is_the_next_to_be_allocated_and_leaves_the_room_as_it_was() {
 }
 
 #[test]
-fn only_a_cache_whose_next_block_is_in_a_contested_stripe_gives_it_up() {
-    for recycled in [0, 1] {
-        alone(|| {
-            let cells = cells();
-            cells.avoid_stripe(0);
-            assert!(!cells.returning.get());
-            let mut blocks = allocate(cells, 2);
-            let ours = stripe(blocks[0].cast());
-            free(cells, blocks.drain(..recycled));
-            cells.avoid_stripe(ours ^ 1);
-            assert!(!cells.returning.get());
-            cells.avoid_stripe(ours);
-            assert_eq!((cells.take(), cells.avoided_stripes.get()), (None, 1 << ours));
-            blocks.push(cells.allocate());
-            assert_eq!(cells.avoided_stripes.get(), 0);
-            free(cells, blocks);
-        });
-    }
+fn fresh_cells_are_all_used_and_no_two_in_a_row_share_a_cache_line() {
+    alone(|| {
+        let cells = cells();
+        let blocks = allocate(cells, 2047);
+        assert!(blocks.windows(2).all(|pair| pair[0].addr() / 64 != pair[1].addr() / 64));
+        let offsets = blocks.iter().map(|block| block.addr() % (64 << 10) / 32);
+        assert!(std::collections::BTreeSet::from_iter(offsets).into_iter().eq(1..2048));
+        free(cells, blocks);
+    });
 }
 
 #[test]

@@ -5,13 +5,15 @@
 mod chosen;
 
 pub(crate) use chosen::*;
+#[cfg(arcspec_loom)]
+pub use chosen::{Kernel, set_kernel};
 
 use std::io::Write;
 
 /// The size and alignment of a page, in bytes.
 pub const PAGE_SIZE: usize = 4096;
 /// The size of the zero-filled block that each thread has, in words.
-pub(crate) const THREAD_BLOCK_WORDS: usize = 30;
+pub(crate) const THREAD_BLOCK_WORDS: usize = 35;
 
 /// Writes a line to standard error. Unlike `eprintln!` it cannot panic, and it needs no
 /// thread-local state, which may be gone while a thread exits.

@@ -6,14 +6,23 @@
 #[path = "tls.rs"]
 mod tls;
 
+#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
+#[path = "sequences.rs"]
+mod sequences;
+#[cfg(not(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64")))]
+#[path = "no_sequences.rs"]
+mod sequences;
+
+pub(crate) use sequences::*;
 pub(crate) use std::sync::atomic::{AtomicPtr, AtomicUsize};
 pub(crate) use tls::thread_block;
 
 use super::fatal;
 use once_cell::race::{OnceBool, OnceBox};
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, compiler_fence};
+use std::sync::atomic::Ordering::{Acquire, SeqCst};
+use std::sync::atomic::compiler_fence;
+use std::time::{Duration, Instant};
 
 /// The size of the block that holds an object or a weak entry.
 pub(crate) const CELL_SIZE: usize = 32;
@@ -21,10 +30,12 @@ pub(crate) const CELL_SIZE: usize = 32;
 pub(crate) const CELL_SLAB_SIZE: usize = 64 << 10;
 /// The size of a slab of pool pages.
 pub(crate) const PAGE_SLAB_SIZE: usize = 256 << 10;
-/// Bytes of empty slabs of each class that are always kept.
-pub(crate) const SPARE_FLOOR: usize = 512 << 10;
+/// The empty slabs of each class that are always kept, in bytes.
+pub(crate) const SPARE_FLOOR: usize = 256 << 10;
 /// The number of stripes, each with its weak table.
-pub(crate) const STRIPES: usize = 64;
+pub(crate) const STRIPES: usize = 512;
+/// One more than the number of threads that can own objects at once.
+pub(crate) const OWNERS: usize = 1024;
 
 /// Declares a static array whose elements hold atomics.
 macro_rules! shared_array {
@@ -66,6 +77,13 @@ pub(crate) extern "C" fn out_of_line<R, F: FnOnce() -> R>(work: F) -> R {
     work()
 }
 
+/// Like [`out_of_line`], with two more arguments in registers. A closure that holds more than two
+/// words is passed on the stack.
+#[inline(never)]
+pub(crate) extern "C" fn out_of_line_with<A, B, R, F: FnOnce(A, B) -> R>(a: A, b: B, work: F) -> R {
+    work(a, b)
+}
+
 /// Like [`out_of_line`], for a slow path.
 #[cold]
 #[inline(never)]
@@ -98,7 +116,7 @@ fn sleep_briefly() {
 
 #[cfg(not(target_os = "linux"))]
 fn sleep_briefly() {
-    std::thread::sleep(std::time::Duration::from_micros(50));
+    std::thread::sleep(Duration::from_micros(50));
 }
 
 /// Follows a failed attempt at a lock, whose word is zero when it is free.
@@ -112,41 +130,28 @@ pub(crate) fn wait_for_unlock(word: &AtomicUsize) {
 #[inline(always)]
 pub(crate) fn wake(_word: &AtomicUsize) {}
 
-/// Gives a value a place for the rest of the process.
-pub(crate) fn leak<T>(value: T) -> &'static T {
-    Box::leak(Box::new(value))
+/// Steps aside for a moment after losing a race for a word. The winner then makes many changes for
+/// one move of the cache line, and both threads finish sooner.
+pub(crate) fn back_off() {
+    (0..16).for_each(|_| std::hint::spin_loop());
 }
 
-/// Costs nothing, yet acts as a full fence towards a [`heavy_fence`].
+/// Costs nothing, yet acts as a full fence towards a [`restart_fence`].
 #[inline(always)]
 pub(crate) fn light_fence() {
     compiler_fence(SeqCst);
 }
 
-/// Whether the system lacks `membarrier`, or has refused it.
-static NO_HEAVY_FENCE: AtomicBool = AtomicBool::new(!cfg!(target_os = "linux"));
-
-/// Whether [`heavy_fence`] is worth trying.
-pub(crate) fn has_heavy_fence() -> bool {
-    !NO_HEAVY_FENCE.load(Relaxed)
-}
-
-/// Has every running thread of the process execute a full fence, and returns whether that worked.
-/// A sandbox can begin to refuse it at any time.
-#[must_use]
-pub(crate) fn heavy_fence() -> bool {
-    // The child of a fork may have to register again.
-    let again = || membarrier(REGISTER_PRIVATE_EXPEDITED) && membarrier(PRIVATE_EXPEDITED);
-    let done = membarrier(PRIVATE_EXPEDITED) || again();
-    NO_HEAVY_FENCE.fetch_or(!done, Relaxed);
-    done
-}
-
-/// Registers for [`heavy_fence`]. That is instant while the process has one thread, and takes
-/// milliseconds later.
-#[cfg(target_os = "linux")]
-pub(crate) fn prepare_heavy_fence() {
-    NO_HEAVY_FENCE.fetch_or(!membarrier(REGISTER_PRIVATE_EXPEDITED), Relaxed);
+/// Stands in for the fence of a [`restart_fence`] that was refused, and restarts nothing.
+///
+/// No manual bounds the time that a store takes to leave a processor's buffer. In practice it is
+/// under a microsecond, and an interrupt or an exit to the hypervisor empties the buffer. This
+/// spins, since the sandbox may refuse to sleep too.
+pub(crate) fn wait_for_pending_stores() {
+    let start = Instant::now();
+    while start.elapsed() < Duration::from_millis(1) {
+        std::hint::spin_loop();
+    }
 }
 
 /// Makes `dlclose` keep whichever shared library holds this code, since exiting threads call it.
@@ -166,20 +171,6 @@ pub(crate) fn stay_loaded() {
             libc::dlopen(ours.dli_fname, keep);
         }
     }
-}
-
-const PRIVATE_EXPEDITED: c_int = 1 << 3;
-const REGISTER_PRIVATE_EXPEDITED: c_int = 1 << 4;
-
-#[cfg(target_os = "linux")]
-fn membarrier(command: c_int) -> bool {
-    // SAFETY: I8. The call takes no pointer, and fails on a command that it does not know.
-    unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn membarrier(_command: c_int) -> bool {
-    false
 }
 
 /// Maps `size` bytes, aligned to `size`. The system allocator would spend as much again on the
@@ -219,6 +210,12 @@ pub(crate) fn prefer_huge_pages(_start: *mut u8, _size: usize) {
 pub(crate) unsafe fn unmap(start: *mut u8, size: usize) {
     // SAFETY: I6. Nothing in it is in use.
     unsafe { libc::munmap(start.cast(), size) };
+}
+
+/// Gives the memory of part of a mapping back to the system, and leaves it readable.
+pub(crate) unsafe fn discard(start: *mut u8, size: usize) {
+    // SAFETY: I6. Nothing in it is in use, and zeros are the state of a free block (I10).
+    unsafe { libc::madvise(start.cast(), size, libc::MADV_DONTNEED) };
 }
 
 /// Whether AddressSanitizer or valgrind's memcheck is watching the system allocator.

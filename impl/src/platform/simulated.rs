@@ -7,16 +7,40 @@ pub(crate) use atomic::{AtomicPtr, AtomicUsize};
 
 use super::{PAGE_SIZE, THREAD_BLOCK_WORDS};
 use std::alloc::Layout;
-use std::any::Any;
 use std::cell::{Cell, RefCell, UnsafeCell};
 use std::ffi::c_void;
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 pub(crate) const CELL_SIZE: usize = 128;
 pub(crate) const CELL_SLAB_SIZE: usize = 4 * CELL_SIZE;
 pub(crate) const PAGE_SLAB_SIZE: usize = 2 * PAGE_SIZE;
 pub(crate) const SPARE_FLOOR: usize = 0;
 pub(crate) const STRIPES: usize = 2;
+pub(crate) const OWNERS: usize = 3;
+pub(crate) const HAS_SEQUENCES: bool = true;
+
+/// What the machine does about restartable sequences.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Kernel {
+    /// All that Linux does.
+    #[default]
+    Sound,
+    /// It has no sequences.
+    Lacking,
+    /// It has sequences, and refuses the fence.
+    Refusing,
+    /// A fault, as if the runtime did not ask for the fence.
+    FenceRemoved,
+    /// A fault, as if the runtime asked for a fence that restarts nothing.
+    RestartRemoved,
+    /// A fault, as if a sequence did not test its guard.
+    TestRemoved,
+}
+
+/// Chooses the kernel for this execution.
+pub fn set_kernel(kernel: Kernel) {
+    MACHINE.kernel.set(kernel);
+}
 
 macro_rules! shared_array {
     (static $name:ident: [$element:ty; $length:expr] = $new:expr;) => {
@@ -57,11 +81,11 @@ impl RaceCheck {
 struct Machine {
     /// Addresses decide stripes, so each execution must get the same offsets.
     arena: *mut u8,
-    /// Of the arena's halves, for cells and for pages. Their heaps have different locks, so neither
-    /// may affect the other's addresses.
+    /// Of the arena's halves, one for each thread. Heaps have different locks, so a shared count
+    /// would let one thread affect the other's addresses unseen.
     used: [Cell<usize>; 2],
-    leaked: RefCell<Vec<Box<dyn Any>>>,
-    /// One for each thread. See [`light_fence`].
+    kernel: Cell<Kernel>,
+    /// One for each thread. See [`light_fence`]. It is not zero inside a sequence.
     gates: [AtomicUsize; 2],
     threads: Cell<usize>,
     waiters: RefCell<Vec<(*const AtomicUsize, loom::thread::Thread)>>,
@@ -84,7 +108,7 @@ loom::lazy_static! {
         // SAFETY: I8. The arena's size is not zero.
         arena: unsafe { std::alloc::alloc(ARENA) },
         used: Default::default(),
-        leaked: RefCell::default(),
+        kernel: Cell::default(),
         gates: std::array::from_fn(|_| AtomicUsize::new(0)),
         threads: Cell::new(0),
         waiters: RefCell::default(),
@@ -112,6 +136,12 @@ pub(crate) fn out_of_line<R>(work: impl FnOnce() -> R) -> R {
 }
 
 pub(crate) use out_of_line as slow_path;
+
+pub(crate) fn out_of_line_with<A, B, R>(a: A, b: B, work: impl FnOnce(A, B) -> R) -> R {
+    work(a, b)
+}
+
+pub(crate) fn back_off() {}
 
 /// Blocks where the real machine polls, since each poll would multiply the schedules. The caller
 /// has just seen the word's newest value.
@@ -142,36 +172,90 @@ pub(crate) fn wake(word: &AtomicUsize) {
     woken.into_iter().for_each(|(_, thread)| thread.unpark());
 }
 
-pub(crate) fn leak<T>(value: T) -> &'static T {
-    let value = Box::new(value);
-    let place = &raw const *value;
-    MACHINE.leaked.borrow_mut().push(value);
-    // SAFETY: I8. The box lasts as long as the execution.
-    unsafe { &*place }
-}
-
 /// A light fence is ordered against each heavy one, and not against other light ones. A `SeqCst`
 /// fence would order those too, and so hide a missing ordering elsewhere.
 pub(crate) fn light_fence() {
-    MACHINE.gates[thread_id()].fetch_add(1, AcqRel);
+    MACHINE.gates[thread_id()].fetch_add(0, AcqRel);
 }
 
-pub(crate) fn heavy_fence() -> bool {
-    for gate in &MACHINE.gates {
-        gate.fetch_add(1, AcqRel);
+/// Fences the other thread, and returns whether that is inside a sequence.
+fn heavy_fence() -> bool {
+    MACHINE.gates[1 - thread_id()].fetch_add(0, AcqRel) != 0
+}
+
+/// A sequence that is restarted has no effect, as if it had begun after the fence. So it is enough
+/// to search the schedules in which no fence falls inside one.
+pub(crate) fn restart_fence() -> bool {
+    match MACHINE.kernel.get() {
+        Kernel::Lacking | Kernel::Refusing => return false,
+        Kernel::FenceRemoved => {}
+        Kernel::RestartRemoved => _ = heavy_fence(),
+        Kernel::Sound | Kernel::TestRemoved => {
+            while heavy_fence() {
+                wait_for_unlock(&MACHINE.gates[1 - thread_id()]);
+            }
+        }
     }
     true
 }
 
-pub(crate) fn has_heavy_fence() -> bool {
-    true
+pub(crate) fn has_restart_fence() -> bool {
+    MACHINE.kernel.get() != Kernel::Lacking
+}
+
+pub(crate) fn wait_for_pending_stores() {
+    heavy_fence();
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Sequences;
+
+impl Sequences {
+    pub(crate) fn of_this_thread() -> Option<Self> {
+        has_restart_fence().then_some(Self)
+    }
+
+    pub(crate) fn store_if(
+        self,
+        guard: &AtomicUsize,
+        expected: usize,
+        target: &AtomicUsize,
+        value: usize,
+        storing: &AtomicUsize,
+    ) -> bool {
+        let (kernel, gate) = (MACHINE.kernel.get(), &MACHINE.gates[thread_id()]);
+        // Nothing reads `storing` under another kernel, and writing it would lengthen the search.
+        let announce = |flag| {
+            if kernel == Kernel::Refusing {
+                storing.store(flag, Release);
+                wake(storing);
+            }
+        };
+        announce(1);
+        gate.fetch_add(1, AcqRel);
+        let stores = kernel == Kernel::TestRemoved || guard.load(Relaxed) == expected;
+        if stores {
+            target.store(value, Release);
+        }
+        gate.fetch_sub(1, AcqRel);
+        wake(gate);
+        announce(0);
+        stores
+    }
 }
 
 pub(crate) fn map(size: usize) -> *mut u8 {
-    let (half, length) = (usize::from(size == PAGE_SLAB_SIZE), ARENA.size() / 2);
-    let start = MACHINE.used[half].replace(MACHINE.used[half].get() + size);
+    let (half, length) = (thread_id(), ARENA.size() / 2);
+    let start = MACHINE.used[half].get().next_multiple_of(size);
+    MACHINE.used[half].set(start + size);
     assert!(start + size <= length, "the arena is used up");
-    MACHINE.arena.wrapping_add(half * length + start)
+    let slab = MACHINE.arena.wrapping_add(half * length + start);
+    // Real zeros are a valid state word (I10), and one of loom's atomics has to be made.
+    for offset in (CELL_SIZE..size).step_by(CELL_SIZE).filter(|_| size == CELL_SLAB_SIZE) {
+        // SAFETY: I6. The slab is new, and each of its cells has room for an atomic.
+        unsafe { slab.add(offset).cast::<AtomicUsize>().write(AtomicUsize::new(0)) };
+    }
+    slab
 }
 
 pub(crate) fn prefer_huge_pages(_start: *mut u8, _size: usize) {}
@@ -180,6 +264,9 @@ pub(crate) unsafe fn unmap(start: *mut u8, size: usize) {
     // SAFETY: I6. Nothing in it is in use, and loom fails on whatever finds this pattern.
     unsafe { start.write_bytes(0xDE, size) };
 }
+
+/// The state words stay as they are, which like zeros is dying and not weakly held.
+pub(crate) unsafe fn discard(_start: *mut u8, _size: usize) {}
 
 pub(crate) fn memory_is_checked() -> bool {
     false

@@ -198,6 +198,17 @@ impl<T: Word> Atomic<T> {
         })
     }
 
+    pub fn fetch_sub(&self, amount: usize, order: Ordering) -> T {
+        self.fetch_add(amount.wrapping_neg(), order)
+    }
+
+    pub fn fetch_and(&self, mask: usize, order: Ordering) -> T {
+        self.access(|| {
+            let old = self.word.fetch_and(mask, order);
+            (T::from_bits(old), Effect::Wrote(old & mask))
+        })
+    }
+
     pub fn compare_exchange(&self, old: T, new: T, set: Ordering, get: Ordering) -> Result<T, T> {
         self.access(|| match self.word.compare_exchange(old.bits(), new.bits(), set, get) {
             Ok(_) => (Ok(old), Effect::Wrote(new.bits())),

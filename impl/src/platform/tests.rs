@@ -39,11 +39,6 @@ fn a_mapping_is_aligned_and_takes_exactly_its_size_until_it_is_unmapped() {
 }
 
 #[test]
-fn a_command_that_membarrier_refuses_is_a_failure() {
-    assert!(!membarrier(1 << 30));
-}
-
-#[test]
 fn a_key_that_is_dropped_is_given_back() {
     let _turn = turn();
     extern "C" fn ignore(_: *mut c_void) {}
@@ -56,65 +51,20 @@ fn each_thread_has_its_own_name() {
     assert_ne!(crate::tests::on_new_thread(thread_id), thread_id());
 }
 
-/// qemu's user mode, which runs the other targets' tests, has no seccomp and drops advice.
+/// qemu's user mode, which runs the other targets' tests, drops advice.
 #[cfg(target_arch = "x86_64")]
 mod on_a_real_kernel {
     use super::*;
-    use crate::bias;
-    use crate::tests::{aborts_in_child, on_new_thread};
 
-    /// Has the system refuse this thread, and those that it starts, one command of `membarrier`.
-    fn refuse(command: c_int) {
-        use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET};
-        let step = |code, k, jf| libc::sock_filter { code: code as u16, jt: 0, jf, k };
-        let first_argument = std::mem::offset_of!(libc::seccomp_data, args);
-        let mut steps = [
-            step(BPF_LD | BPF_ABS, 0, 0),
-            step(BPF_JMP | BPF_JEQ, libc::SYS_membarrier as u32, 3),
-            step(BPF_LD | BPF_ABS, first_argument as u32, 0),
-            step(BPF_JMP | BPF_JEQ, command as u32, 1),
-            step(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0),
-            step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
-        ];
-        let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
-        let mode = libc::SECCOMP_MODE_FILTER;
+    #[test]
+    fn discarded_memory_reads_as_zeros() {
+        let start = map(64 << 10);
         unsafe {
-            assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-            assert_eq!(libc::prctl(libc::PR_SET_SECCOMP, mode, &program), 0);
+            start.write(1);
+            discard(start, 64 << 10);
+            assert_eq!(start.read(), 0);
+            unmap(start, 64 << 10);
         }
-    }
-
-    fn claim(stripe: usize) -> bool {
-        drop(bias::visit([stripe]));
-        bias::take_stripe(stripe);
-        bias::visit([stripe]).exclusive
-    }
-
-    #[test]
-    fn once_the_fence_is_refused_no_stripe_is_biased_and_only_its_owner_can_give_one_up() {
-        let _turn = turn();
-        let revoke = || bias::registry().revoke(1);
-        assert!(finishes_in_child(|| {
-            assert!(claim(1));
-            refuse(PRIVATE_EXPEDITED);
-            assert!(!claim(2) && !has_heavy_fence() && !heavy_fence());
-            assert!(revoke());
-        }));
-        assert!(aborts_in_child(|| {
-            assert!(claim(1));
-            refuse(PRIVATE_EXPEDITED);
-            on_new_thread(revoke);
-        }));
-    }
-
-    #[test]
-    fn a_process_that_has_registered_need_not_register_again() {
-        let _turn = turn();
-        assert!(finishes_in_child(|| {
-            assert!(heavy_fence());
-            refuse(REGISTER_PRIVATE_EXPEDITED);
-            assert!(heavy_fence() && has_heavy_fence());
-        }));
     }
 
     #[test]

@@ -1,17 +1,22 @@
 #![expect(clippy::undocumented_unsafe_blocks, reason = "each test is balanced ARC code")]
 
 use super::*;
-use crate::tests::{alone, pause, plain};
+use crate::id::stripe;
+use crate::tests::{alone, pause, plain, share};
 use crate::{raw, weak_table};
 use std::thread;
 
-/// Runs `body` on two objects, the first of which has the lower stripe.
+/// Runs `body` on two shared objects, the first of which has the lower stripe.
 fn with_two_stripes(body: impl FnOnce([Variable; 2]) + Send) {
     alone(|| {
-        let mut objects = Vec::from_iter((0..6000).map(|_| plain()));
+        let mut objects = [plain(), plain()];
         objects.sort_by_key(|&id| stripe(id));
-        assert!(stripe(objects[0]) < stripe(objects[5999]));
-        body([objects[0], objects[5999]].map(Variable::new));
+        assert!(stripe(objects[0]) < stripe(objects[1]));
+        for id in objects {
+            share(id);
+            assert_eq!(unsafe { storable(id) }, id);
+        }
+        body(objects.map(Variable::new));
         objects.into_iter().for_each(|id| unsafe { raw::release(id) });
     });
 }

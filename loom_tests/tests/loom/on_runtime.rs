@@ -2,7 +2,7 @@
 
 use crate::program::{Bits, Call, Log, Outcome, Program, TAGGED, Thread, VARIABLES};
 use arcspec_loom::raw::{self, Id, Token};
-use arcspec_loom::simulation::{self, AtomicPtr};
+use arcspec_loom::simulation::{self, AtomicPtr, Kernel};
 use loom::sync::atomic::Ordering::Relaxed;
 use loom::sync::mpsc::channel;
 use std::cell::RefCell;
@@ -18,13 +18,12 @@ const SITE: raw::CallSite = raw::CallSite::new(1);
 /// What an unregistered variable holds.
 const POISON: Id = 0xDEAD0 as Id;
 
-/// Who has the stripes when the race begins.
+/// Who owns `a` and `b` when the race begins.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Bias {
-    None,
-    To(usize),
-    /// Nobody, but thread 0 begins by claiming `a`'s.
-    Sought,
+pub enum Owners {
+    Thread(usize),
+    /// Thread 0, which has been paused and begins by resuming.
+    Resuming,
 }
 
 /// loom's threads take turns on one real thread, so they can share cells that it does not see.
@@ -148,23 +147,21 @@ impl World {
         0
     }
 
-    /// Starts the calling thread, so that the race is about the program alone.
-    fn start(&self) {
-        // SAFETY: balanced.
-        unsafe {
-            let object = raw::new_object(None, null_mut());
-            raw::release(raw::retain(object));
-            raw::release(object);
+    /// Starts the calling thread, so that the race is about the program alone. The owner makes the
+    /// objects, and any other thread one that it drops.
+    fn start(&self, program: &Program, kernel: Kernel, is_owner: bool) -> Option<[Thread; 2]> {
+        if !is_owner {
+            // SAFETY: it is ours.
+            unsafe { raw::release(raw::new_object(None, null_mut())) };
+            return None;
         }
-    }
-
-    fn take_stripes(&self, objects: [Bits; 2], bias: Bias) {
-        if bias == Bias::To(self.thread()) {
-            for object in objects {
-                simulation::claim_stripe(object as Id);
-                assert!(raw::is_biased(object as Id));
-            }
+        let (threads, objects) = program.set_up(&|call| self.call(call), &self.log);
+        for object in objects.into_iter().filter(|object| self.fields.borrow().contains_key(object))
+        {
+            // SAFETY: it has fields, so it has not been deallocated.
+            assert_eq!(unsafe { raw::is_biased(object as Id) }, kernel != Kernel::Lacking);
         }
+        Some(threads)
     }
 
     fn race(&self, thread: &mut Thread, program: &Program) {
@@ -182,45 +179,60 @@ impl World {
                 assert!(bits.addr() <= TAGGED || bits == POISON, "a variable dangles");
             }
         }
+        let outcome = self.log.finish();
         assert_eq!((raw::weak_entry_count(), raw::memory_statistics().taken), (0, 0));
-        self.log.finish()
+        outcome
     }
 }
 
 /// Only the race is explored. Setting up and cleaning up take turns, through messages.
-pub fn execute(program: &Arc<Program>, bias: Bias) -> Outcome {
+pub fn execute(program: &Arc<Program>, kernel: Kernel, owners: Owners) -> Outcome {
     let world = Rc::new(World::new());
-
     simulation::start_machine();
-    let ([mut first, mut second], objects) = program.set_up(&|call| world.call(call), &world.log);
-    simulation::exit_thread();
+    simulation::set_kernel(kernel);
+
+    let owner = usize::from(owners == Owners::Thread(1));
+    let threads = Rc::new(RefCell::new(None));
+    let start = {
+        let (world, program, threads) = (world.clone(), program.clone(), threads.clone());
+        move || {
+            if let Some(made) = world.start(&program, kernel, world.thread() == owner) {
+                *threads.borrow_mut() = Some(made.map(Some));
+            }
+        }
+    };
+    let take = move |number: usize| threads.borrow_mut().as_mut().unwrap()[number].take().unwrap();
 
     let ((to_second, from_first), (to_first, from_second)) = (channel(), channel());
     let other = loom::thread::spawn({
         let (world, program) = (world.clone(), program.clone());
+        let (start, take) = (start.clone(), take.clone());
         move || {
             let await_turn = || {
                 to_first.send(()).unwrap();
                 from_first.recv().unwrap();
             };
             from_first.recv().unwrap();
-            world.start();
-            world.take_stripes(objects, bias);
+            start();
             await_turn();
+            let mut second = take(1);
             world.race(&mut second, &program);
             await_turn();
             second.clean_up(&|call| world.call(call), &world.log);
         }
     });
-    world.start();
+    start();
+    if owners == Owners::Resuming {
+        simulation::pause();
+    }
     to_second.send(()).unwrap();
     from_second.recv().unwrap();
-    world.take_stripes(objects, bias);
+    let mut first = take(0);
 
     to_second.send(()).unwrap();
     simulation::race(|| {
-        if bias == Bias::Sought {
-            simulation::claim_stripe(objects[0] as Id);
+        if owners == Owners::Resuming {
+            simulation::resume();
         }
         world.race(&mut first, program);
         from_second.recv().unwrap();

@@ -3,7 +3,7 @@
 use crate::check;
 use crate::program::{Program, Step, Step::*};
 
-fn program(
+pub fn program(
     hands: [&'static str; 2],
     shared: &'static str,
     first: &[Step],
@@ -150,4 +150,14 @@ fn memory_freed_on_one_thread_against_allocation_on_the_other() {
 #[test]
 fn retain_against_retain() {
     assert_eq!(check(&program(["a", "a"], "", &[Retain], &[Retain])), 1);
+}
+
+#[test]
+fn a_release_of_one_object_against_the_owners_use_of_another() {
+    assert_eq!(check(&program(["a", "b"], "a", &[Retain, StoreNil(0)], &[Release])), 1);
+}
+
+#[test]
+fn a_last_release_against_the_owners_copy() {
+    assert_eq!(check(&program(["", "a"], "a", &[Copy(0), DestroyOwn], &[Release])), 1);
 }

@@ -3,7 +3,7 @@
 
 use crate::search;
 use arcspec_loom::raw::{self, Id};
-use arcspec_loom::simulation::{self, AtomicPtr, Mutex};
+use arcspec_loom::simulation::{self, AtomicPtr, Kernel, Mutex};
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::rc::Rc;
@@ -30,15 +30,13 @@ fn look_up(table: &Table) -> Id {
 }
 
 /// Gives whether the other thread found the object.
-fn execute(biased: bool) -> bool {
+fn execute(kernel: Kernel) -> bool {
     simulation::start_machine();
+    simulation::set_kernel(kernel);
     let table = Rc::new(Table::new(null_mut()));
 
     let object = raw::new_object(Some(leave_table), Rc::as_ptr(&table).cast_mut().cast());
     *table.lock() = object;
-    if biased {
-        simulation::claim_stripe(object);
-    }
     let other = loom::thread::spawn({
         let table = table.clone();
         move || {
@@ -63,7 +61,7 @@ fn execute(biased: bool) -> bool {
 
 #[test]
 fn the_first_weak_store_against_the_only_owners_release() {
-    for biased in [false, true] {
-        assert_eq!(search::outcomes(move || execute(biased)), [false, true].into());
+    for kernel in [Kernel::Lacking, Kernel::Sound, Kernel::Refusing] {
+        assert_eq!(search::outcomes(move || execute(kernel)), [false, true].into());
     }
 }

@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 static void (*_Atomic in_getenv)(void), (*_Atomic in_mmap)(void);
-static atomic_int sandboxed, refusals, forks;
+static atomic_int sandboxed, fences, forks;
 
 char *getenv(const char *name) {
     (void)name;
@@ -27,8 +27,8 @@ char *getenv(const char *name) {
 }
 
 long syscall(long number, ...) {
+    fences += number == SYS_membarrier;
     if (number == SYS_membarrier && sandboxed) {
-        refusals++;
         errno = EPERM;
         return -1;
     }
@@ -53,7 +53,7 @@ static void on_a_thread(void *(*body)(void *), void *argument) {
     pthread_join(thread, NULL);
 }
 
-/* Enough calls to earn the object's stripe. */
+/* Enough calls for a paused owner to resume. */
 static void *use(void *object) {
     for (int i = 0; i < 10000; i++) objc_release(objc_retain(object));
     assert(arc_port_retain_count(object) == 1);
@@ -68,6 +68,13 @@ static void work(void) {
 }
 
 static void *worker(void *unused) { return work(), unused; }
+
+static void *release(void *object) {
+    errno = EDOM;
+    objc_release(object);
+    assert(errno == EDOM);
+    return NULL;
+}
 
 static void fork_and_work(void) {
     int status;
@@ -125,9 +132,21 @@ int main(int argc, char **argv) {
         pthread_join(cancelled, NULL);
         assert(stage == 2);
     } else if (!strcmp(name, "sandbox")) {
+        void *weak, *object = use(arc_port_new(NULL, NULL));
+        objc_initWeak(&weak, object);
+        fences = 0;
         sandboxed = 1;
+        on_a_thread(release, object);
+        assert(weak == NULL);
         on_a_thread(use, use(arc_port_new(NULL, NULL)));
-        assert(refusals <= 2);
+        assert(fences <= 2);
+    } else if (!strcmp(name, "own-objects")) {
+        fences = 0;
+        work();
+        fork_and_work();
+        on_a_thread(worker, NULL);
+        work();
+        assert(fences == 0);
     } else if (!strcmp(name, "sandbox-and-fork")) {
         work();
         sandboxed = 1;

@@ -1,5 +1,5 @@
-/* Threads that share objects and weak variables, in bursts long enough for stripes to be biased
- * and taken back. argv[1] is the number of rounds; with a second argument, main forks meanwhile. */
+/* Threads that share objects and weak variables, in bursts long enough for owners to be paused
+ * and to resume. argv[1] is the number of rounds; with a second argument, main forks meanwhile. */
 #include <arcrt.h>
 #include <assert.h>
 #include <pthread.h>
@@ -62,7 +62,7 @@ static void step(unsigned *seed) {
         break;
     case 6:
         object = objc_loadWeakRetained(&weak[i]);
-        for (int k = rand_r(seed) % 32 ? 3 : 2000; k > 0; k--) objc_retainAutorelease(object);
+        for (int k = rand_r(seed) % 32 ? 3 : 4000; k > 0; k--) objc_retainAutorelease(object);
         check_and_release(object);
         break;
     default:

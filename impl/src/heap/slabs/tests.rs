@@ -4,14 +4,14 @@
 )]
 
 use super::*;
-use crate::heap::{Cells, Pages};
+use crate::heap::{Cells, Objects, Pages};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
 /// Takes whole slabs of pages, 256 KiB each, and gives the first block of each.
 fn take_whole(slabs: &mut Slabs, count: usize) -> Vec<*mut u8> {
-    (0..count).map(|_| slabs.take::<Pages>(0).fresh).collect()
+    (0..count).map(|_| slabs.take::<Pages>().fresh).collect()
 }
 
 fn give_whole(slabs: &mut Slabs, taken: Vec<*mut u8>) {
@@ -30,7 +30,7 @@ fn spike(slabs: &mut Slabs, count: usize) -> usize {
 
 fn give_cells(slabs: &mut Slabs, cells: &[*mut u8]) {
     let link = |next, cell: &*mut u8| {
-        unsafe { cell.cast::<Free>().write(Free { next }) };
+        unsafe { (*cell.cast::<Free>()).next = next };
         cell.cast()
     };
     unsafe { slabs.give_list::<Cells>(cells.iter().fold(null_mut(), link)) };
@@ -39,7 +39,7 @@ fn give_cells(slabs: &mut Slabs, cells: &[*mut u8]) {
 #[test]
 fn a_new_slab_is_aligned_and_gives_every_block_but_its_header() {
     let mut slabs = Slabs::new();
-    let blocks = slabs.take::<Cells>(0);
+    let blocks = slabs.take::<Cells>();
     assert!(blocks.list.is_null());
     assert_eq!((blocks.listed, blocks.fresh.addr() % (64 * KIB)), (0, 32));
     let MemoryStatistics { mapped, taken } = slabs.statistics::<Cells>();
@@ -49,7 +49,7 @@ fn a_new_slab_is_aligned_and_gives_every_block_but_its_header() {
 #[test]
 fn blocks_go_back_to_their_own_slabs_and_are_taken_again_before_any_spare() {
     let mut slabs = Slabs::new();
-    let [a, b, spare] = [(); 3].map(|()| slabs.take::<Cells>(0).fresh);
+    let [a, b, spare] = [(); 3].map(|()| slabs.take::<Cells>().fresh);
     let cell = |first: *mut u8, index: usize| first.wrapping_add(32 * index);
     give_cells(&mut slabs, &[a, cell(a, 1), b, cell(a, 2), cell(a, 3)]);
     for fresh in [cell(a, 10), spare, cell(b, 2047)] {
@@ -58,7 +58,7 @@ fn blocks_go_back_to_their_own_slabs_and_are_taken_again_before_any_spare() {
     assert_eq!(slabs.statistics::<Cells>().taken, (6 + 2046) * 32);
 
     for expected in [(1, cell(b, 2047)), (4, cell(a, 10)), (0, spare)] {
-        let blocks = slabs.take::<Cells>(0);
+        let blocks = slabs.take::<Cells>();
         assert_eq!((blocks.listed, blocks.fresh), expected);
         let next = |&block: &*mut Free| unsafe { block.as_ref() }.map(|block| block.next);
         let links = std::iter::successors(Some(blocks.list), next);
@@ -70,7 +70,7 @@ fn blocks_go_back_to_their_own_slabs_and_are_taken_again_before_any_spare() {
 #[test]
 fn partly_used_slabs_may_empty_in_any_order() {
     let mut slabs = Slabs::new();
-    let firsts = [(); 4].map(|()| slabs.take::<Cells>(0).fresh);
+    let firsts = [(); 4].map(|()| slabs.take::<Cells>().fresh);
     for first in firsts {
         unsafe { slabs.give_fresh::<Cells>(first.add(32)) };
     }
@@ -82,15 +82,27 @@ fn partly_used_slabs_may_empty_in_any_order() {
 }
 
 #[test]
-fn an_avoided_stripe_is_passed_over_whether_its_slab_is_empty_or_not() {
-    for in_use in [0, 32] {
-        let mut slabs = Slabs::new();
-        let fresh = slabs.take::<Cells>(0).fresh.wrapping_add(in_use);
-        unsafe { slabs.give_fresh::<Cells>(fresh) };
-        let bit = 1 << stripe(fresh.cast());
-        assert_ne!(slabs.take::<Cells>(bit).fresh, fresh);
-        assert_eq!(slabs.take::<Cells>(!bit).fresh, fresh);
+fn slabs_that_stay_mapped_are_readable_when_given_back_and_are_used_again() {
+    enum Kept {}
+    impl Class for Kept {
+        const PART: crate::thread::Part = Objects::PART;
+        const HEAP: usize = Objects::HEAP;
+        const BLOCK: usize = Objects::BLOCK;
+        const SLAB: usize = Objects::SLAB;
+        const STAYS_MAPPED: bool = true;
     }
+    let mut slabs = Slabs::new();
+    // 16 MiB, so that half of it comes in huge pages.
+    let rounds = [(); 2].map(|()| {
+        let taken = BTreeSet::from_iter((0..256).map(|_| slabs.take::<Kept>().fresh));
+        assert_eq!((taken.len(), slabs.statistics::<Kept>().mapped), (256, 16 * MIB));
+        taken.iter().for_each(|&fresh| unsafe { slabs.give_fresh::<Kept>(fresh) });
+        slabs.forget_spikes::<Kept>();
+        assert_eq!(slabs.statistics::<Kept>().mapped, 256 * KIB);
+        assert!(taken.iter().all(|fresh| unsafe { fresh.read_volatile() } == 0));
+        taken
+    });
+    assert_eq!(rounds[0], rounds[1]);
 }
 
 #[test]
@@ -110,9 +122,9 @@ fn spares_are_kept_for_a_spike_that_recurs_until_it_is_forgotten() {
     let mut slabs = Slabs::new();
     for _ in 0..2 {
         let kept = [10, 6, 10, 20].map(|count| spike(&mut slabs, count) / KIB);
-        assert_eq!(kept, [512, 6 * 256, 10 * 256, 10 * 256]);
+        assert_eq!(kept, [256, 6 * 256, 10 * 256, 10 * 256]);
         slabs.forget_spikes::<Pages>();
-        assert_eq!(slabs.statistics::<Pages>().mapped, 512 * KIB);
+        assert_eq!(slabs.statistics::<Pages>().mapped, 256 * KIB);
     }
 }
 

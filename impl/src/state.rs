@@ -1,0 +1,268 @@
+//! The first word of an object: its count, its flags and its owner's number.
+//!
+//! Each change is a plain store if the calling thread is the running [`Owner`], and otherwise an
+//! atomic instruction, made after the object has been taken from its owner (I9).
+
+use crate::id::Id;
+use crate::owner::{self, NOBODY, NUMBER, Owner, Pause};
+use crate::platform::{self, AtomicUsize, out_of_line, out_of_line_with, slow_path};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+/// It has callbacks for its releases.
+const TRACED: usize = NUMBER + 1;
+/// A weak variable has held it, so it is not freed before its entry has been held once more.
+const WEAKLY_HELD: usize = TRACED << 1;
+/// One reference. The count lies above the flags, and is zero once the object is dying.
+const ONE: usize = WEAKLY_HELD << 1;
+/// From here up, releases are ignored, so the object is never freed.
+const IMMORTAL: usize = 1 << 62;
+/// From here up, retains are ignored too. The gap is wider than racing releases can cross.
+const SATURATED: usize = 1 << 63;
+
+/// A value of the word.
+#[derive(Clone, Copy)]
+pub(crate) struct State(usize);
+
+impl State {
+    pub(crate) const IMMORTAL: Self = Self(SATURATED | IMMORTAL);
+
+    /// One reference, and owned by the calling thread if it is running.
+    #[inline(always)]
+    pub(crate) fn new(traced: bool) -> Self {
+        Self(ONE | if traced { TRACED } else { 0 } | owner::number_for_new_object())
+    }
+
+    #[inline(always)]
+    pub(crate) fn owner(self) -> usize {
+        self.0 & NUMBER
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_dying(self) -> bool {
+        self.0 < ONE
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_traced(self) -> bool {
+        self.0 & TRACED != 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_weakly_held(self) -> bool {
+        self.0 & WEAKLY_HELD != 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn counts_retains(self) -> bool {
+        (ONE..SATURATED).contains(&self.0)
+    }
+
+    #[inline(always)]
+    pub(crate) fn counts_releases(self) -> bool {
+        (ONE..IMMORTAL).contains(&self.0)
+    }
+
+    pub(crate) fn count(self) -> usize {
+        if self.0 >= IMMORTAL { usize::MAX } else { self.0 / ONE }
+    }
+}
+
+/// The word itself. A method's `seen` is what the same call has just loaded from it.
+#[repr(transparent)]
+pub(crate) struct StateWord(AtomicUsize);
+
+impl StateWord {
+    /// The word of an object, or of the block where it was.
+    ///
+    /// # Safety
+    ///
+    /// The object is not yet freed, or some thread has been an [`Owner`] (I10).
+    #[inline(always)]
+    pub(crate) unsafe fn of<'a>(id: Id) -> &'a Self {
+        // SAFETY: I10. The word comes first in the block, which is still mapped.
+        unsafe { &*id.cast() }
+    }
+
+    fn id(&self) -> Id {
+        std::ptr::from_ref(self).cast_mut().cast()
+    }
+
+    #[inline(always)]
+    pub(crate) fn load(&self) -> State {
+        State(self.0.load(Acquire))
+    }
+
+    /// Begins an object's life in a block that nothing else uses.
+    #[inline(always)]
+    pub(crate) fn begin(&self, state: State) {
+        self.0.store(state.0, Relaxed);
+    }
+
+    /// Ends the life of an object that was weakly held. Its entry must be held.
+    #[inline(always)]
+    pub(crate) fn end(&self) {
+        self.0.store(0, Release);
+    }
+
+    #[inline(always)]
+    fn store_if_owner(&self, seen: State, new: usize) -> bool {
+        Owner::current().is_some_and(|owner| owner.store_as(seen.owner(), &self.0, new))
+    }
+
+    /// Adds a reference if the calling thread is the running owner and the object is counting.
+    #[inline(always)]
+    pub(crate) fn retain_if_owner(&self) -> bool {
+        let seen = self.load();
+        seen.counts_retains() && self.store_if_owner(seen, seen.0 + ONE)
+    }
+
+    /// Adds a reference to an object that [counts retains](State::counts_retains).
+    #[inline(always)]
+    pub(crate) fn retain_then<R>(&self, seen: State, then: impl FnOnce() -> R) -> R {
+        self.add_then(
+            seen,
+            ONE,
+            #[inline(always)]
+            |_| then(),
+        )
+    }
+
+    /// Takes references from an object that [counts releases](State::counts_releases), and tells
+    /// `then` whether they were the last.
+    #[inline(always)]
+    pub(crate) fn release_then<R>(
+        &self,
+        seen: State,
+        references: usize,
+        then: impl FnOnce(bool) -> R,
+    ) -> R {
+        self.add_then(
+            seen,
+            (references * ONE).wrapping_neg(),
+            #[inline(always)]
+            |after| then(after.is_dying()),
+        )
+    }
+
+    /// Adds, wrapping. `then` is compiled twice, so that the owner's path needs no stack frame.
+    #[inline(always)]
+    fn add_then<R>(&self, seen: State, amount: usize, then: impl FnOnce(State) -> R) -> R {
+        let new = seen.0.wrapping_add(amount);
+        if self.store_if_owner(seen, new) {
+            return then(State(new));
+        }
+        out_of_line_with((self, seen), amount, move |(word, seen), amount| {
+            then(word.add_atomically(seen, amount))
+        })
+    }
+
+    #[inline(always)]
+    fn add_atomically(&self, seen: State, amount: usize) -> State {
+        let new = seen.0.wrapping_add(amount);
+        owner::count_atomic_call();
+        // An exchange is tried first because it shows contention, which an addition would not.
+        if !owner::is_other(seen.owner())
+            && self.0.compare_exchange(seen.0, new, AcqRel, Relaxed).is_ok()
+        {
+            return State(new);
+        }
+        self.add_slowly(seen, amount)
+    }
+
+    /// The addition cannot fail, so no rival can hold this thread up.
+    #[cold]
+    #[inline(never)]
+    fn add_slowly(&self, seen: State, amount: usize) -> State {
+        let pause = self.take_from_owner(seen);
+        if pause.is_none() {
+            platform::back_off();
+        }
+        State(self.0.fetch_add(amount, AcqRel).wrapping_add(amount))
+    }
+
+    /// Adds a reference unless the object is dying, and returns whether it is live.
+    #[inline(always)]
+    pub(crate) fn try_retain(&self) -> bool {
+        !self.update(|state| state.counts_retains().then(|| state.0 + ONE)).is_dying()
+    }
+
+    /// Notes that a weak variable will hold the object, unless it is dying. Returns whether it is
+    /// live. The last release changes the same word, so it cannot miss the note.
+    #[inline(always)]
+    pub(crate) fn try_mark_weakly_held(&self) -> bool {
+        let needs_mark = |state: State| !state.is_weakly_held() && !state.is_dying();
+        !self.update(move |state| needs_mark(state).then_some(state.0 | WEAKLY_HELD)).is_dying()
+    }
+
+    /// Makes the change, if there is one, and gives the state that it was applied to.
+    #[inline(always)]
+    fn update(&self, change: impl Fn(State) -> Option<usize>) -> State {
+        let seen = self.load();
+        if change(seen).is_none_or(|new| self.store_if_owner(seen, new)) {
+            return seen;
+        }
+        out_of_line(move || {
+            let _pause = self.take_from_owner(seen);
+            let (Ok(before) | Err(before)) =
+                self.0.fetch_update(AcqRel, Acquire, |state| change(State(state)));
+            State(before)
+        })
+    }
+
+    /// Makes atomic changes safe until the result is dropped, without waiting.
+    #[inline(always)]
+    fn take_from_owner(&self, seen: State) -> Option<Pause> {
+        owner::is_other(seen.owner()).then(|| {
+            slow_path(move || {
+                let pause = owner::pause(seen.owner());
+                // While the owner holds the entry, its number must stay for weak calls to find.
+                if !pause.is_held(self.id()) {
+                    self.0.fetch_and(!NUMBER, AcqRel);
+                }
+                pause
+            })
+        })
+    }
+
+    /// For a caller with the lock of this address's table: keeps the object's owner away from its
+    /// entry. Returns whether the block has an object that was weakly held, which then stays until
+    /// the lock is dropped.
+    ///
+    /// An owner frees its objects without that lock, so until this returns the block may be free,
+    /// or have another object. Hence each decision rests on a single load.
+    #[inline(always)]
+    pub(crate) fn take_entry_from_owner(&self) -> bool {
+        let seen = self.load();
+        if !owner::is_other(seen.owner()) {
+            return seen.is_weakly_held();
+        }
+        slow_path(move || {
+            let pause = owner::pause(seen.owner());
+            pause.wait_for_hold(self.id());
+            let now = self.load();
+            let stays = now.is_weakly_held() && [seen.owner(), NOBODY].contains(&now.owner());
+            if stays {
+                self.0.fetch_and(!NUMBER, AcqRel);
+            }
+            stays
+        })
+    }
+}
+
+#[cfg(all(test, not(arcspec_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_count_becomes_immortal_and_then_saturates_instead_of_wrapping() {
+        let word = StateWord(AtomicUsize::new(IMMORTAL - ONE));
+        assert!(word.load().counts_releases());
+        assert_eq!(word.load().count(), (1 << 44) - 1);
+        assert!(word.try_retain() && !word.load().counts_releases());
+        assert_eq!(word.load().count(), usize::MAX);
+
+        word.begin(State(SATURATED - ONE));
+        assert!(word.try_retain() && word.try_retain());
+        assert_eq!(word.load().0, SATURATED);
+    }
+}
