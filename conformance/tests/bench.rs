@@ -19,7 +19,9 @@ fn every_row_is_timed_and_compared() {
     let ran = bench(&[common::libarcrt(), example], None, "--json").succeeds();
     let report: Value = serde_json::from_str(&ran.stdout).unwrap();
     let rows = report["rows"].as_array().unwrap();
-    assert_eq!(rows.len(), 16);
+    assert_eq!(rows.len(), 25);
+    let waits = rows.iter().filter(|row| row["results"][0]["p99_ns"].is_f64());
+    assert_eq!(waits.count(), 3);
     assert!(rows.iter().all(|row| row["ratio"].is_f64()), "{report:#}");
     assert!(report["geometric_mean"].is_f64());
 }
@@ -57,6 +59,6 @@ fn a_row_that_a_port_lacks_is_skipped() {
 
 #[test]
 fn mistakes_are_named() {
-    bench(&[], None, "--only=wake").exits(2).says("no row's name contains `wake`");
+    bench(&[], None, "--only=sleep").exits(2).says("no row's name contains `sleep`");
     bench(&["absent.so".into()], None, "").exits(2).says("cannot read absent.so");
 }

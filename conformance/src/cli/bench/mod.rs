@@ -6,6 +6,7 @@
 mod rows;
 mod timer;
 mod timings;
+mod waits;
 mod work;
 
 pub use timer::run_task;
@@ -46,7 +47,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 9)]
     #[arg(value_parser = value_parser!(u32).range(1..=1000))]
     samples: u32,
-    /// The length of a sample, in milliseconds
+    /// The length of a sample, in milliseconds. A `wait` row times ten calls for each
     #[arg(long, value_name = "MS", default_value_t = 10)]
     #[arg(value_parser = value_parser!(u64).range(1..=10_000))]
     sample_ms: u64,

@@ -22,6 +22,29 @@ pub enum Work {
     SharedWeakLoad,
     PassObjects,
     StartThread,
+    NeighbourWeakLoad,
+    NeighbourWeakInit,
+    CrowdedRetainRelease,
+    CrowdedWeakVariables,
+    CrowdedSharedRetainRelease,
+    CrowdedSharedWeakLoad,
+}
+
+/// Names the function in [`waits`](super::waits) that times a row's calls.
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub enum Wait {
+    AfterWaking,
+    ForSuspendedOwner,
+    BesideSuspendedOwner,
+}
+
+/// How a row is timed.
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub enum Timing {
+    /// A whole loop at once, for the average.
+    Loop(Work),
+    /// Each call by itself, for percentiles.
+    Calls(Wait),
 }
 
 pub struct Row {
@@ -31,7 +54,7 @@ pub struct Row {
     /// Empty if the work has no size.
     pub sizes: &'static [u32],
     pub needs: Features,
-    pub work: Work,
+    pub timing: Timing,
 }
 
 const WEAK: Features = enum_set!(Weak | Load | Destroy);
@@ -43,111 +66,174 @@ pub const ROWS: &[Row] = &[
         unit: "push and pop an empty inner pool",
         sizes: &[],
         needs: POOLS,
-        work: Work::EmptyPool,
+        timing: Timing::Loop(Work::EmptyPool),
     },
     Row {
         name: "retain-release",
         unit: "retain and release",
         sizes: &[],
         needs: enum_set!(Retain),
-        work: Work::RetainRelease,
+        timing: Timing::Loop(Work::RetainRelease),
     },
     Row {
         name: "pool-distinct",
         unit: "retain-autorelease one of SIZE live objects, and its share of the pop",
         sizes: &[16, 1_000],
         needs: enum_set!(Pools | Autorelease | RetainAutorelease),
-        work: Work::PoolDistinct,
+        timing: Timing::Loop(Work::PoolDistinct),
     },
     Row {
         name: "pool-repeated",
         unit: "the same, with one object SIZE times",
         sizes: &[16, 1_000],
         needs: enum_set!(Pools | Autorelease | RetainAutorelease),
-        work: Work::PoolRepeated,
+        timing: Timing::Loop(Work::PoolRepeated),
     },
     Row {
         name: "pool-create",
         unit: "create and autorelease one of SIZE objects, and its share of the pop",
         sizes: &[4, 300, 500_000],
         needs: POOLS,
-        work: Work::PoolCreate,
+        timing: Timing::Loop(Work::PoolCreate),
     },
     Row {
         name: "return-claim",
         unit: "create, return, claim and release",
         sizes: &[],
         needs: enum_set!(Pools | Return | Claim),
-        work: Work::ReturnClaim,
+        timing: Timing::Loop(Work::ReturnClaim),
     },
     Row {
         name: "weak-load",
         unit: "weak load and release",
         sizes: &[],
         needs: WEAK,
-        work: Work::WeakLoad,
+        timing: Timing::Loop(Work::WeakLoad),
     },
     Row {
         name: "weak-store",
         unit: "weak store, alternating two objects",
         sizes: &[],
         needs: WEAK,
-        work: Work::WeakStore,
+        timing: Timing::Loop(Work::WeakStore),
     },
     Row {
         name: "weak-variables",
         unit: "a weak variable's life (init, zeroing, load, destroy), SIZE on each object",
         sizes: &[2, 12, 4_000],
         needs: WEAK,
-        work: Work::WeakVariables,
+        timing: Timing::Loop(Work::WeakVariables),
     },
     Row {
         name: "weak-targets",
         unit: "the same, one on each of SIZE objects that live together",
         sizes: &[500, 50_000],
         needs: WEAK,
-        work: Work::WeakTargets,
+        timing: Timing::Loop(Work::WeakTargets),
     },
     Row {
         name: "parallel-weak-load",
         unit: "weak-load, on each of two threads with separate objects",
         sizes: &[],
         needs: WEAK,
-        work: Work::ParallelWeakLoad,
+        timing: Timing::Loop(Work::ParallelWeakLoad),
     },
     Row {
         name: "parallel-weak-variables",
         unit: "weak-variables, on each of two threads with separate objects",
         sizes: &[2],
         needs: WEAK,
-        work: Work::ParallelWeakVariables,
+        timing: Timing::Loop(Work::ParallelWeakVariables),
     },
     Row {
         name: "shared-retain-release",
         unit: "retain-release, on each of two threads with one object",
         sizes: &[],
         needs: enum_set!(Retain),
-        work: Work::SharedRetainRelease,
+        timing: Timing::Loop(Work::SharedRetainRelease),
     },
     Row {
         name: "shared-weak-load",
         unit: "weak-load, on each of two threads with one object",
         sizes: &[],
         needs: WEAK,
-        work: Work::SharedWeakLoad,
+        timing: Timing::Loop(Work::SharedWeakLoad),
     },
     Row {
         name: "pass-objects",
         unit: "create on one thread; retain, release and free on another, in batches of SIZE",
         sizes: &[4_096],
         needs: enum_set!(Retain),
-        work: Work::PassObjects,
+        timing: Timing::Loop(Work::PassObjects),
     },
     Row {
         name: "start-thread",
         unit: "start and join a thread that pushes, autoreleases four new objects and pops",
         sizes: &[],
         needs: POOLS,
-        work: Work::StartThread,
+        timing: Timing::Loop(Work::StartThread),
+    },
+    Row {
+        name: "neighbour-weak-load",
+        unit: "weak-load, on each of two threads with objects that a third made in a row",
+        sizes: &[],
+        needs: WEAK,
+        timing: Timing::Loop(Work::NeighbourWeakLoad),
+    },
+    Row {
+        name: "neighbour-weak-init",
+        unit: "the same, but a weak destroy and init",
+        sizes: &[],
+        needs: WEAK,
+        timing: Timing::Loop(Work::NeighbourWeakInit),
+    },
+    Row {
+        name: "crowded-retain-release",
+        unit: "retain-release, on each of four threads a core with separate objects",
+        sizes: &[],
+        needs: enum_set!(Retain),
+        timing: Timing::Loop(Work::CrowdedRetainRelease),
+    },
+    Row {
+        name: "crowded-weak-variables",
+        unit: "weak-variables, on each of four threads a core with separate objects",
+        sizes: &[2],
+        needs: WEAK,
+        timing: Timing::Loop(Work::CrowdedWeakVariables),
+    },
+    Row {
+        name: "crowded-shared-retain",
+        unit: "retain-release, on each of four threads a core with one object",
+        sizes: &[],
+        needs: enum_set!(Retain),
+        timing: Timing::Loop(Work::CrowdedSharedRetainRelease),
+    },
+    Row {
+        name: "crowded-shared-weak-load",
+        unit: "weak-load, on each of four threads a core with one object",
+        sizes: &[],
+        needs: WEAK,
+        timing: Timing::Loop(Work::CrowdedSharedWeakLoad),
+    },
+    Row {
+        name: "wait-after-waking",
+        unit: "every 2 ms, retain one of SIZE own objects, beside four busy threads a core",
+        sizes: &[200_000],
+        needs: enum_set!(Retain),
+        timing: Timing::Calls(Wait::AfterWaking),
+    },
+    Row {
+        name: "wait-for-suspended",
+        unit: "retain the object that a thread was using when a signal suspended it",
+        sizes: &[],
+        needs: enum_set!(Retain),
+        timing: Timing::Calls(Wait::ForSuspendedOwner),
+    },
+    Row {
+        name: "wait-beside-suspended",
+        unit: "meanwhile, retain an object that a new thread has made for itself",
+        sizes: &[],
+        needs: enum_set!(Retain),
+        timing: Timing::Calls(Wait::BesideSuspendedOwner),
     },
 ];

@@ -9,9 +9,23 @@ use std::fmt;
 #[derive(Serialize)]
 #[serde(tag = "status", rename_all = "kebab-case")]
 pub enum Cell {
-    Timed { median_ns: f64, min_ns: f64, max_ns: f64 },
-    Skipped { reason: String },
-    Failed { reason: String },
+    Timed {
+        median_ns: f64,
+        min_ns: f64,
+        max_ns: f64,
+    },
+    /// Of calls that were timed one by one.
+    Percentiles {
+        median_ns: f64,
+        p99_ns: f64,
+        max_ns: f64,
+    },
+    Skipped {
+        reason: String,
+    },
+    Failed {
+        reason: String,
+    },
 }
 
 impl Cell {
@@ -26,9 +40,22 @@ impl Cell {
         }
     }
 
-    fn median(&self) -> Option<f64> {
+    /// Summarises the times of one or more calls, by nearest rank.
+    pub fn of_calls(times: &mut [f64]) -> Self {
+        times.sort_by(f64::total_cmp);
+        let percentile = |percent: usize| times[(times.len() * percent).div_ceil(100) - 1];
+        Self::Percentiles {
+            median_ns: percentile(50),
+            p99_ns: percentile(99),
+            max_ns: percentile(100),
+        }
+    }
+
+    /// The time that ports are compared by.
+    fn figure(&self) -> Option<f64> {
         match *self {
             Self::Timed { median_ns, .. } => Some(median_ns),
+            Self::Percentiles { p99_ns, .. } => Some(p99_ns),
             _ => None,
         }
     }
@@ -38,6 +65,9 @@ impl fmt::Display for Cell {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Timed { median_ns, .. } => write!(f, "{median_ns:.1}"),
+            Self::Percentiles { median_ns, p99_ns, max_ns } => {
+                write!(f, "{median_ns:.0} / {p99_ns:.0} / {max_ns:.0}")
+            }
             Self::Skipped { .. } => f.write_str("skipped"),
             Self::Failed { .. } => f.write_str("FAILED"),
         }
@@ -57,9 +87,13 @@ pub struct Measured {
 
 impl Measured {
     pub fn new(name: &'static str, size: Option<u32>, results: Vec<Cell>) -> Self {
-        let best_other = results[1..].iter().filter_map(Cell::median).reduce(f64::min);
-        let ratio = best_other.zip(results[0].median()).map(|(other, first)| other / first);
+        let best_other = results[1..].iter().filter_map(Cell::figure).reduce(f64::min);
+        let ratio = best_other.zip(results[0].figure()).map(|(other, first)| other / first);
         Self { name, size, results, ratio }
+    }
+
+    fn has_percentiles(&self) -> bool {
+        self.results.iter().any(|cell| matches!(cell, Cell::Percentiles { .. }))
     }
 }
 
@@ -68,13 +102,14 @@ pub struct Timings {
     ports: Vec<String>,
     samples: u32,
     rows: Vec<Measured>,
-    /// Of the rows that have a ratio.
+    /// Of the rows that have a ratio, and no percentiles.
     geometric_mean: Option<f64>,
 }
 
 impl Timings {
     pub fn new(ports: Vec<String>, samples: u32, rows: Vec<Measured>) -> Self {
-        let logs: Vec<_> = rows.iter().filter_map(|row| row.ratio).map(f64::ln).collect();
+        let loops = rows.iter().filter(|row| !row.has_percentiles());
+        let logs: Vec<_> = loops.filter_map(|row| row.ratio).map(f64::ln).collect();
         let mean = || (logs.iter().sum::<f64>() / logs.len() as f64).exp();
         Self { ports, samples, geometric_mean: (!logs.is_empty()).then(mean), rows }
     }
@@ -95,11 +130,11 @@ impl Timings {
         })
     }
 
-    fn table(&self) -> Table {
+    fn table(&self, rows: &[&Measured]) -> Table {
         let compares = self.ports.len() > 1;
         let headings = ["work", "size"].into_iter().chain(self.headings());
         let mut table = plain_table(headings.chain(compares.then_some("ratio")));
-        for row in &self.rows {
+        for row in rows {
             let size = row.size.map(|size| size.to_string()).unwrap_or_default();
             let times = row.results.iter().map(Cell::to_string);
             let ratio = row.ratio.map(|ratio| format!("{ratio:.2}"));
@@ -114,7 +149,11 @@ impl Timings {
 
 impl fmt::Display for Timings {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(f, "{}\n", self.table())?;
+        let (calls, loops): (Vec<_>, Vec<_>) =
+            self.rows.iter().partition(|row| row.has_percentiles());
+        for rows in [&loops, &calls].into_iter().filter(|rows| !rows.is_empty()) {
+            writeln!(f, "{}\n", self.table(rows))?;
+        }
         let mut notes = Vec::new();
         for row in &self.rows {
             for (port, cell) in self.headings().zip(&row.results) {
@@ -128,6 +167,10 @@ impl fmt::Display for Timings {
             }
         }
         writeln!(f, "Nanoseconds for one unit of work (see --list), median of {}.", self.samples)?;
+        if !calls.is_empty() {
+            writeln!(f, "A wait is the median / 99th percentile / longest of single calls.")?;
+            writeln!(f, "Waits are compared by that percentile, and are in no mean.")?;
+        }
         if let (Some(mean), Some(first)) = (self.geometric_mean, self.headings().next()) {
             writeln!(f, "The ratio is the fastest other port's time over {first}'s.")?;
             writeln!(f, "Geometric mean of the ratios: {mean:.2}")?;
@@ -164,8 +207,20 @@ mod tests {
 
     #[test]
     fn a_median_ignores_outliers() {
-        assert_eq!(Cell::of(&mut [900.0, 1.0, 2.0]).median(), Some(2.0));
-        assert_eq!(Cell::of(&mut [900.0, 1.0, 2.0, 4.0]).median(), Some(3.0));
+        assert_eq!(Cell::of(&mut [900.0, 1.0, 2.0]).figure(), Some(2.0));
+        assert_eq!(Cell::of(&mut [900.0, 1.0, 2.0, 4.0]).figure(), Some(3.0));
+    }
+
+    #[test]
+    fn waits_are_compared_by_their_99th_percentile_and_left_out_of_the_mean() {
+        let calls = |scale| {
+            Cell::of_calls(&mut Vec::from_iter((1..=200).rev().map(|n| f64::from(n * scale))))
+        };
+        let wait = Measured::new("wait", None, vec![calls(1), calls(9)]);
+        let rows = vec![row(&[Some(1.0), Some(2.0)]), wait];
+        let text = Timings::new(vec!["a".into(), "b".into()], 1, rows).to_string();
+        assert!(text.contains("100 / 198 / 200 | 900 / 1782 / 1800 |  9.00 |"), "{text}");
+        assert!(text.ends_with("Geometric mean of the ratios: 2.00\n"), "{text}");
     }
 
     #[test]

@@ -10,11 +10,11 @@ use crate::port::{Claim, Id, Kind, Life, Listener, Port, Return, listen};
 use anyhow::{Result, ensure};
 use std::cell::Cell;
 use std::ptr::null_mut;
-use std::sync::{Barrier, mpsc};
+use std::sync::{Barrier, OnceLock, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// How much work one thread did, or each of two.
+/// How much work one thread did, or each of several.
 pub struct Sample {
     pub units: usize,
     pub elapsed: Duration,
@@ -41,18 +41,20 @@ pub fn run<P: Port + Sync>(port: &P, work: Work, size: usize, rounds: usize) -> 
         Work::SharedWeakLoad => sharing(port, |t, o| t.weak_load(o, units)),
         Work::PassObjects => pass_objects(port, size, rounds),
         Work::StartThread => start_threads(port, units),
+        Work::NeighbourWeakLoad => neighbours(port, |t, o| t.weak_load(o, units)),
+        Work::NeighbourWeakInit => neighbours(port, |t, o| t.weak_init(o, units)),
+        Work::CrowdedRetainRelease => {
+            crowded(port, |t, _| t.with_object(|o| t.retain_release(o, units)))
+        }
+        Work::CrowdedWeakVariables => crowded(port, |t, _| t.weak_lives(1, size, rounds)),
+        Work::CrowdedSharedRetainRelease => crowded(port, |t, o| t.retain_release(o, units)),
+        Work::CrowdedSharedWeakLoad => crowded(port, |t, o| t.weak_load(o, units)),
     };
-    let Tally { created, deallocated, wrong_loads, elapsed } = tally;
-    ensure!(
-        created == deallocated,
-        "{created} objects were created, but {deallocated} deallocated"
-    );
-    ensure!(wrong_loads == 0, "{wrong_loads} weak loads gave the wrong value");
-    Ok(Sample { units, elapsed })
+    Ok(Sample { units, elapsed: tally.check()? })
 }
 
 #[derive(Default)]
-struct Tally {
+pub struct Tally {
     created: usize,
     deallocated: usize,
     wrong_loads: usize,
@@ -60,8 +62,19 @@ struct Tally {
 }
 
 impl Tally {
+    /// Gives the time, if all the work was done.
+    pub fn check(self) -> Result<Duration> {
+        let Self { created, deallocated, wrong_loads, elapsed } = self;
+        ensure!(
+            created == deallocated,
+            "{created} objects were created, but {deallocated} deallocated"
+        );
+        ensure!(wrong_loads == 0, "{wrong_loads} weak loads gave the wrong value");
+        Ok(elapsed)
+    }
+
     /// The tally of two threads that ran at the same time.
-    fn and(self, other: Self) -> Self {
+    pub fn and(self, other: Self) -> Self {
         Self {
             created: self.created + other.created,
             deallocated: self.deallocated + other.deallocated,
@@ -73,7 +86,7 @@ impl Tally {
 
 /// An object on its way to another thread.
 #[derive(Clone, Copy)]
-struct Shared(Id);
+pub struct Shared(pub Id);
 
 // SAFETY: any thread may retain and release an object.
 unsafe impl Send for Shared {}
@@ -88,7 +101,7 @@ fn side_by_side(first: impl FnOnce() -> Tally + Send, second: impl FnOnce() -> T
             first()
         });
         start.wait();
-        second().and(other.join().expect("the loops do not panic"))
+        second().and(join(other))
     })
 }
 
@@ -107,6 +120,53 @@ fn sharing<P: Port + Sync>(port: &P, body: impl Fn(&Thread<P>, Id) -> Duration +
         })
     });
     owner.and(users)
+}
+
+fn neighbours<P: Port + Sync>(port: &P, body: impl Fn(&Thread<P>, Id) -> Duration + Sync) -> Tally {
+    let mut users = Tally::default();
+    let maker = Thread::run(port, |maker| {
+        let objects = [maker.create(), maker.create()].map(Shared);
+        let user = |index: usize| Thread::run(port, |thread| body(thread, objects[index].0));
+        // Both users are new threads, so that neither is the maker.
+        let both = || side_by_side(|| user(0), || user(1));
+        users = thread::scope(|scope| join(scope.spawn(both)));
+        maker.release_all(&objects.map(|object| object.0));
+        users.elapsed
+    });
+    maker.and(users)
+}
+
+/// Enough threads that some are always preempted, wherever they happen to be.
+pub fn crowd() -> usize {
+    4 * thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Runs `body` on a [`crowd`] of threads, with one object for them all. They take turns on the
+/// cores, so the time runs from the first one's start to the last one's end.
+fn crowded<P: Port + Sync>(port: &P, body: impl Fn(&Thread<P>, Id) -> Duration + Sync) -> Tally {
+    let (mut users, threads) = (Tally::default(), crowd());
+    let (ready, start) = (Barrier::new(threads), OnceLock::new());
+    let maker = Thread::run(port, |maker| {
+        maker.with_object(|object| {
+            let shared = &Shared(object);
+            let user = || {
+                ready.wait();
+                let start = start.get_or_init(Instant::now);
+                let tally = Thread::run(port, |thread| body(thread, { *shared }.0));
+                Tally { elapsed: start.elapsed(), ..tally }
+            };
+            users = thread::scope(|scope| {
+                let running = Vec::from_iter((0..threads).map(|_| scope.spawn(user)));
+                running.into_iter().map(join).fold(Tally::default(), Tally::and)
+            });
+            users.elapsed
+        })
+    });
+    maker.and(users)
+}
+
+pub fn join<T>(thread: thread::ScopedJoinHandle<T>) -> T {
+    thread.join().expect("the loops do not panic")
 }
 
 fn pass_objects<P: Port + Sync>(port: &P, size: usize, rounds: usize) -> Tally {
@@ -135,13 +195,13 @@ fn start_threads<P: Port + Sync>(port: &P, count: usize) -> Tally {
     let mut tally = Tally::default();
     let elapsed = timed(count, || {
         let body = || Thread::run(port, |thread| thread.pool_create(4, 1));
-        let joined = thread::scope(|scope| scope.spawn(body).join());
-        tally = std::mem::take(&mut tally).and(joined.expect("the loops do not panic"));
+        let joined = thread::scope(|scope| join(scope.spawn(body)));
+        tally = std::mem::take(&mut tally).and(joined);
     });
     Tally { elapsed, ..tally }
 }
 
-fn timed(times: usize, mut body: impl FnMut()) -> Duration {
+pub fn timed(times: usize, mut body: impl FnMut()) -> Duration {
     let start = Instant::now();
     for _ in 0..times {
         body();
@@ -150,8 +210,8 @@ fn timed(times: usize, mut body: impl FnMut()) -> Duration {
 }
 
 /// One thread's use of a port.
-struct Thread<'a, P> {
-    port: &'a P,
+pub struct Thread<'a, P> {
+    pub port: &'a P,
     created: Cell<usize>,
     deallocated: Cell<usize>,
     wrong_loads: Cell<usize>,
@@ -168,7 +228,7 @@ impl<P> Listener for Thread<'_, P> {
 }
 
 impl<'a, P: Port> Thread<'a, P> {
-    fn run(port: &'a P, body: impl FnOnce(&Self) -> Duration) -> Tally {
+    pub fn run(port: &'a P, body: impl FnOnce(&Self) -> Duration) -> Tally {
         let thread = Self {
             port,
             created: Cell::new(0),
@@ -186,12 +246,12 @@ impl<'a, P: Port> Thread<'a, P> {
     }
 
     #[inline]
-    fn create(&self) -> Id {
+    pub fn create(&self) -> Id {
         self.created.update(|count| count + 1);
         self.port.new_object(Kind::Plain, Life(1))
     }
 
-    fn with_object(&self, body: impl FnOnce(Id) -> Duration) -> Duration {
+    pub fn with_object(&self, body: impl FnOnce(Id) -> Duration) -> Duration {
         let object = self.create();
         let elapsed = body(object);
         // SAFETY: B1.
@@ -228,7 +288,7 @@ impl<'a, P: Port> Thread<'a, P> {
         self.timed_in_pool(times, || self.in_pool(|| ()))
     }
 
-    fn retain_release(&self, object: Id, times: usize) -> Duration {
+    pub fn retain_release(&self, object: Id, times: usize) -> Duration {
         // SAFETY: B1.
         timed(times, || unsafe { self.port.release(self.port.retain(object)) })
     }
@@ -306,6 +366,16 @@ impl<'a, P: Port> Thread<'a, P> {
         })
     }
 
+    fn weak_init(&self, object: Id, times: usize) -> Duration {
+        self.with_weak(object, |variable| {
+            // SAFETY: B1.
+            timed(times, || unsafe {
+                self.port.destroy_weak(variable);
+                self.expect(self.port.init_weak(variable, object), object);
+            })
+        })
+    }
+
     fn weak_store(&self, times: usize) -> Duration {
         let objects = [self.create(), self.create()];
         let mut turn = 0;
@@ -346,7 +416,7 @@ impl<'a, P: Port> Thread<'a, P> {
     }
 
     #[inline]
-    fn release_all(&self, objects: &[Id]) {
+    pub fn release_all(&self, objects: &[Id]) {
         for &object in objects {
             // SAFETY: B1.
             unsafe { self.port.release(object) };
