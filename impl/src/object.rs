@@ -66,12 +66,15 @@ impl Object {
 
     #[inline(always)]
     pub(crate) fn new(on_dealloc: Option<Callback>, context: *mut c_void) -> Self {
+        let state = State::new(false);
         // SAFETY: I6. Either way the block has just left the cache, so nothing else uses it.
-        let fill =
-            move |block| unsafe { Self::in_block(block, State::new(false), on_dealloc, context) };
-        match objects().take() {
-            Some(block) => fill(block),
-            None => slow_path(move || fill(Self::allocate())),
+        unsafe {
+            match objects().take() {
+                Some(block) => Self::in_block(block, state, on_dealloc, context),
+                None => slow_path(move || {
+                    Self::in_block(Self::allocate(), State::new(false), on_dealloc, context)
+                }),
+            }
         }
     }
 
@@ -166,7 +169,7 @@ impl Object {
     pub(crate) fn retain_then(self, pass_on: impl FnOnce(Self) -> Self) -> Self {
         let seen = self.state().load();
         if !seen.counts_retains() {
-            return if seen.is_dying() { self } else { out_of_line(move || pass_on(self)) };
+            return slow_path(move || if seen.is_dying() { self } else { pass_on(self) });
         }
         self.state().retain_then(
             seen,

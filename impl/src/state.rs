@@ -109,11 +109,11 @@ impl StateWord {
         Owner::current().is_some_and(|owner| owner.store_as(seen.owner(), &self.0, new))
     }
 
-    /// Adds a reference if the calling thread is the running owner and the object is counting.
+    /// Adds a reference if `owner` is running, and the object is its own and is counting.
     #[inline(always)]
-    pub(crate) fn retain_if_owner(&self) -> bool {
+    pub(crate) fn retain_as(&self, owner: Owner) -> bool {
         let seen = self.load();
-        seen.counts_retains() && self.store_if_owner(seen, seen.0 + ONE)
+        seen.counts_retains() && owner.store_as(seen.owner(), &self.0, seen.0 + ONE)
     }
 
     /// Adds a reference to an object that [counts retains](State::counts_retains).
@@ -183,29 +183,30 @@ impl StateWord {
     /// Adds a reference unless the object is dying, and returns whether it is live.
     #[inline(always)]
     pub(crate) fn try_retain(&self) -> bool {
-        !self.update(|state| state.counts_retains().then(|| state.0 + ONE)).is_dying()
+        self.change_if_live(|state| state.counts_retains().then(|| state.0 + ONE))
     }
 
     /// Notes that a weak variable will hold the object, unless it is dying. Returns whether it is
     /// live. The last release changes the same word, so it cannot miss the note.
     #[inline(always)]
     pub(crate) fn try_mark_weakly_held(&self) -> bool {
-        let needs_mark = |state: State| !state.is_weakly_held() && !state.is_dying();
-        !self.update(move |state| needs_mark(state).then_some(state.0 | WEAKLY_HELD)).is_dying()
+        self.change_if_live(|state| (!state.is_weakly_held()).then_some(state.0 | WEAKLY_HELD))
     }
 
-    /// Makes the change, if there is one, and gives the state that it was applied to.
+    /// Makes the change, if there is one, unless the object is dying. Returns whether it is live.
     #[inline(always)]
-    fn update(&self, change: impl Fn(State) -> Option<usize>) -> State {
+    fn change_if_live(&self, change: impl Fn(State) -> Option<usize>) -> bool {
         let seen = self.load();
-        if change(seen).is_none_or(|new| self.store_if_owner(seen, new)) {
-            return seen;
+        if seen.is_dying() {
+            return false;
+        } else if change(seen).is_none_or(|new| self.store_if_owner(seen, new)) {
+            return true;
         }
         out_of_line(move || {
             let _pause = self.take_from_owner(seen);
-            let (Ok(before) | Err(before)) =
-                self.0.fetch_update(AcqRel, Acquire, |state| change(State(state)));
-            State(before)
+            let if_live = |word| Some(State(word)).filter(|it| !it.is_dying()).and_then(&change);
+            let (Ok(before) | Err(before)) = self.0.fetch_update(AcqRel, Acquire, if_live);
+            !State(before).is_dying()
         })
     }
 

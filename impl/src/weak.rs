@@ -5,7 +5,7 @@ use crate::object::Object;
 use crate::owner::Owner;
 use crate::platform::out_of_line;
 use crate::state::StateWord;
-use crate::weak_entry::{Variable, WeakEntry};
+use crate::weak_entry::{EntryLink, Variable, WeakEntry};
 use crate::weak_table::{Table, with_entries};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -29,13 +29,20 @@ unsafe fn with_target<R>(
                 Some(variable),
                 [id],
                 #[inline(always)]
-                move |table| work(Object::from_id_unchecked(id), table),
+                move |table, [id]| work(Object::from_id_unchecked(id), table),
             )
         };
         if let Some(result) = done {
             return Ok(result);
         }
     }
+}
+
+/// The entry of an object that is not yet freed.
+#[inline(always)]
+unsafe fn entry_of<'a>(id: Id) -> &'a EntryLink {
+    // SAFETY: I1. The caller has seen that it is an object, and keeps it.
+    unsafe { Object::from_id_unchecked(id) }.weak()
 }
 
 /// What storing `id` stores: null in place of a dying object. A live one is marked as weakly held.
@@ -54,19 +61,18 @@ pub(crate) unsafe fn init(variable: &Variable, id: Id) -> Id {
     // together while that is held (I5).
     unsafe {
         let id = storable(id);
-        match Object::from_id(id) {
-            Some(object) => {
-                with_entries(
-                    None,
-                    [id],
-                    #[inline(always)]
-                    move |table| {
-                        table.add(object.weak(), variable);
-                        variable.store(object.id(), Release);
-                    },
-                );
-            }
-            None => variable.store(id, Release),
+        if is_object(id) {
+            with_entries(
+                None,
+                [id],
+                #[inline(always)]
+                move |table, [id]| {
+                    table.add(entry_of(id), variable);
+                    variable.store(id, Release);
+                },
+            );
+        } else {
+            variable.store(id, Release);
         }
         id
     }
@@ -91,28 +97,36 @@ pub(crate) unsafe fn store(variable: &Variable, id: Id) -> Id {
 #[inline(always)]
 unsafe fn try_replace(variable: &Variable, old: Id, new: Id) -> bool {
     // No entry covers a variable without an object, so rival stores meet in the exchange.
-    let exchange = move || variable.compare_exchange(old, new, AcqRel, Relaxed).is_ok();
+    let exchange = move |new| variable.compare_exchange(old, new, AcqRel, Relaxed).is_ok();
     // SAFETY: I1 keeps the new object. The old one is used only once its entry is held, and each
     // variable and entry change together (I5).
     unsafe {
-        let add = move |table: &Table| table.add(Object::from_id_unchecked(new).weak(), variable);
-        let replace = move |table: &Table| {
-            variable.store(new, Release);
-            table.remove(Object::from_id_unchecked(old).weak(), variable);
-        };
         let done = match (is_object(old), is_object(new)) {
-            (false, false) => return exchange(),
-            (false, true) => {
-                with_entries(None, [new], move |table| exchange().then(|| add(table))).flatten()
-            }
-            (true, false) => with_entries(Some(variable), [old], replace),
+            (false, false) => return exchange(new),
+            (false, true) => with_entries(
+                None,
+                [new],
+                #[inline(always)]
+                move |table, [new]| exchange(new).then(|| table.add(entry_of(new), variable)),
+            )
+            .flatten(),
+            (true, false) => with_entries(
+                Some(variable),
+                [old],
+                #[inline(always)]
+                move |table, [old]| {
+                    variable.store(new, Release);
+                    table.remove(entry_of(old), variable);
+                },
+            ),
             (true, true) => with_entries(
                 Some(variable),
                 [old, new],
                 #[inline(always)]
-                move |table| {
-                    replace(table);
-                    add(table);
+                move |table, [old, new]| {
+                    variable.store(new, Release);
+                    table.remove(entry_of(old), variable);
+                    table.add(entry_of(new), variable);
                 },
             ),
         };
@@ -125,9 +139,8 @@ pub(crate) unsafe fn load_retained(variable: &Variable) -> Id {
     let id = variable.load(Acquire);
     // SAFETY: I10. An owner may read even a freed object's word. If the retain succeeds, the object
     // is this thread's, so no other has freed it or changed the variable.
-    let retain_own =
-        || Owner::current().is_some() && unsafe { StateWord::of(id) }.retain_if_owner();
-    if !is_object(id) || retain_own() {
+    let retain_own = |owner| unsafe { StateWord::of(id) }.retain_as(owner);
+    if !is_object(id) || Owner::current().is_some_and(retain_own) {
         return id;
     }
     out_of_line(move || {
@@ -191,7 +204,7 @@ pub unsafe fn weak_entry(object: Id) -> Option<WeakEntry> {
     // SAFETY: I1 keeps the object, it is marked, and the work only reads the held entry (I5).
     unsafe {
         let target = Object::from_id(object).filter(|it| it.state().load().is_weakly_held())?;
-        with_entries(None, [object], |_| target.weak().describe())?
+        with_entries(None, [object], |_, _| target.weak().describe())?
     }
 }
 

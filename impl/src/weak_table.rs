@@ -67,7 +67,8 @@ impl Table {
     }
 }
 
-/// Holds the entries of one or two objects during `work`.
+/// Holds the entries of one or two objects during `work`. That gets them back, since a closure
+/// which held them too would not fit in registers.
 ///
 /// `source` is the variable that the first object was read from, if it was. Nothing is done, and
 /// `None` is returned, if the variable may have changed since.
@@ -80,7 +81,7 @@ impl Table {
 pub(crate) unsafe fn with_entries<const N: usize, R>(
     source: Option<&Variable>,
     ids: [Id; N],
-    work: impl FnOnce(&Table) -> R,
+    work: impl FnOnce(&Table, [Id; N]) -> R,
 ) -> Option<R> {
     if let Some(owner) = Owner::current() {
         // SAFETY: I10. This thread is an owner, so even a freed object's word may be read.
@@ -90,7 +91,7 @@ pub(crate) unsafe fn with_entries<const N: usize, R>(
         if numbers[0] == numbers[N - 1]
             && let Some(_hold) = owner.hold_as(numbers[0], ids)
         {
-            return Some(work(&OWN[numbers[0] % OWNERS].0));
+            return Some(work(&OWN[numbers[0] % OWNERS].0, ids));
         }
     }
     // SAFETY: I5. The caller's promises are passed on.
@@ -101,7 +102,7 @@ pub(crate) unsafe fn with_entries<const N: usize, R>(
 unsafe fn with_locks<const N: usize, R>(
     source: Option<&Variable>,
     ids: [Id; N],
-    work: impl FnOnce(&Table) -> R,
+    work: impl FnOnce(&Table, [Id; N]) -> R,
 ) -> Option<R> {
     owner::count_atomic_call();
     let (first, last) = (stripe(ids[0]), stripe(ids[N - 1]));
@@ -113,7 +114,7 @@ unsafe fn with_locks<const N: usize, R>(
     let unchanged = || source.is_none_or(|variable| variable.load(Acquire) == ids[0]);
     // SAFETY: I10. An object that is in a variable under this lock can be freed only by an owner.
     let take = |id| unsafe { StateWord::of(id) }.take_entry_from_owner();
-    (unchanged() && ids.into_iter().all(take) && unchanged()).then(|| work(&lower.table))
+    (unchanged() && ids.into_iter().all(take) && unchanged()).then(|| work(&lower.table, ids))
 }
 
 /// Zeroes the variables of a dying object that was weakly held, as the last step before its free.
@@ -126,7 +127,7 @@ pub(crate) unsafe fn zero_variables(id: Id, link: &EntryLink) {
             None,
             [id],
             #[inline(always)]
-            move |table| {
+            move |table, [id]| {
                 if link.drain(|variable| (*variable).store(null_mut(), Release)) {
                     table.count(-1);
                 }

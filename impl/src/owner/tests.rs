@@ -67,6 +67,26 @@ fn another_threads_call_shares_one_object_for_good_and_pauses_the_owner_for_a_wh
 }
 
 #[test]
+fn no_change_is_lost_when_an_object_is_taken_from_a_busy_owner() {
+    alone(|| {
+        for _ in 0..300 {
+            resume();
+            let object = Strong::new(());
+            let weak = Strong::downgrade(&object);
+            thread::scope(|scope| {
+                let rival = scope.spawn(|| (object.clone(), weak.clone()));
+                while !rival.is_finished() {
+                    drop((object.clone(), weak.load(), weak.clone()));
+                }
+                let _kept = rival.join().unwrap();
+                let entry = unsafe { raw::weak_entry(Strong::as_id(&object)) }.unwrap();
+                assert_eq!((Strong::count(&object), entry.referrers), (2, 2));
+            });
+        }
+    });
+}
+
+#[test]
 fn an_owner_cannot_resume_until_every_pause_has_ended() {
     as_owner(|object| {
         for pause in [pause(number()), pause(number())] {

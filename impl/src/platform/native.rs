@@ -122,7 +122,7 @@ fn sleep_briefly() {
 /// Follows a failed attempt at a lock, whose word is zero when it is free.
 pub(crate) fn wait_for_unlock(word: &AtomicUsize) {
     // Even the first look waits, or two threads would pass the lock's cache line to and fro.
-    (0..8).for_each(|_| std::hint::spin_loop());
+    (0..64).for_each(|_| std::hint::spin_loop());
     wait_until(word, |held| held == 0);
 }
 
@@ -133,7 +133,7 @@ pub(crate) fn wake(_word: &AtomicUsize) {}
 /// Steps aside for a moment after losing a race for a word. The winner then makes many changes for
 /// one move of the cache line, and both threads finish sooner.
 pub(crate) fn back_off() {
-    (0..16).for_each(|_| std::hint::spin_loop());
+    (0..32).for_each(|_| std::hint::spin_loop());
 }
 
 /// Costs nothing, yet acts as a full fence towards a [`restart_fence`].

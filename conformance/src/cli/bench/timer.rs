@@ -89,8 +89,10 @@ fn measure<P: Port + Sync>(port: &P, task: &Value) -> Result<Vec<f64>> {
         }
     };
     let run = |rounds| work::run(port, work, size, rounds);
-    // This warms up the caches and the allocator.
-    run(rounds.unwrap_or(1).div_ceil(2))?;
+    // This warms up the caches and the allocator, which may keep memory only for a peak that recurs.
+    for _ in 0..2 {
+        run(rounds.unwrap_or(1).div_ceil(4))?;
+    }
     if let Some(rounds) = rounds {
         let Sample { units, elapsed } = run(rounds)?;
         return Ok(vec![elapsed.as_nanos() as f64 / units as f64]);
