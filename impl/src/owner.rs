@@ -7,7 +7,7 @@
 //! Pausing waits for nobody. The owner tests its permit and stores the count in one restartable
 //! sequence, and [`platform::restart_fence`] makes a sequence that has not stored yet give up.
 //!
-//! A paused owner uses atomic instructions, and makes shared objects. It resumes only once in
+//! A paused owner uses atomic instructions, and makes shared objects. It resumes after
 //! [`CALLS_PER_RESUME`] such calls, so a stream of objects to another thread costs few fences.
 
 use crate::id::Id;
@@ -126,14 +126,23 @@ pub(crate) fn resume() {
     }
 }
 
-/// Counts a call that uses atomic instructions towards the thread's next [`resume`].
+/// Counts a call that uses atomic instructions towards the end of the thread's pause.
 #[inline(always)]
 pub(crate) fn count_atomic_call() {
-    let this = Ownership::current();
-    match this.calls_to_resume.get().checked_sub(1) {
-        Some(left) => this.calls_to_resume.set(left),
-        None => platform::slow_path(resume),
+    if !try_count_atomic_call() {
+        platform::slow_path(resume);
     }
+}
+
+/// Does nothing, and fails, if it is time to resume.
+#[inline(always)]
+pub(crate) fn try_count_atomic_call() -> bool {
+    // loom's programs resume by themselves, and this load would multiply their schedules.
+    let is_paused =
+        |owner: Owner| !cfg!(arcspec_loom) && owner.record.permit.load(Relaxed) == NOBODY;
+    let left = &Ownership::current().calls_to_resume;
+    !Owner::current().is_some_and(is_paused)
+        || left.get().checked_sub(1).map(|n| left.set(n)).is_some()
 }
 
 /// Whether the objects with this number are another thread's, or were.

@@ -144,7 +144,7 @@ impl StateWord {
         )
     }
 
-    /// Adds, wrapping. `then` is compiled twice, so that the owner's path needs no stack frame.
+    /// Adds, wrapping. `then` is compiled for each path, so that the usual ones need no stack frame.
     #[inline(always)]
     fn add_then<R>(&self, seen: State, amount: usize, then: impl FnOnce(State) -> R) -> R {
         let new = seen.0.wrapping_add(amount);
@@ -152,27 +152,25 @@ impl StateWord {
             return then(State(new));
         }
         out_of_line_with((self, seen), amount, move |(word, seen), amount| {
-            then(word.add_atomically(seen, amount))
+            let new = seen.0.wrapping_add(amount);
+            // An exchange is tried first because it shows contention, which an addition would not.
+            if !owner::is_other(seen.owner())
+                && owner::try_count_atomic_call()
+                && word.0.compare_exchange(seen.0, new, AcqRel, Relaxed).is_ok()
+            {
+                return then(State(new));
+            }
+            out_of_line_with((word, seen), amount, move |(word, seen), amount| {
+                then(word.add_slowly(seen, amount))
+            })
         })
-    }
-
-    #[inline(always)]
-    fn add_atomically(&self, seen: State, amount: usize) -> State {
-        let new = seen.0.wrapping_add(amount);
-        owner::count_atomic_call();
-        // An exchange is tried first because it shows contention, which an addition would not.
-        if !owner::is_other(seen.owner())
-            && self.0.compare_exchange(seen.0, new, AcqRel, Relaxed).is_ok()
-        {
-            return State(new);
-        }
-        self.add_slowly(seen, amount)
     }
 
     /// The addition cannot fail, so no rival can hold this thread up.
     #[cold]
     #[inline(never)]
     fn add_slowly(&self, seen: State, amount: usize) -> State {
+        owner::count_atomic_call();
         let pause = self.take_from_owner(seen);
         if pause.is_none() {
             platform::back_off();
@@ -180,33 +178,29 @@ impl StateWord {
         State(self.0.fetch_add(amount, AcqRel).wrapping_add(amount))
     }
 
-    /// Adds a reference unless the object is dying, and returns whether it is live.
+    /// Adds a reference unless the object is dying, and returns whether it is live. The caller holds
+    /// its entry, so it is shared or is this thread's, and an atomic change is safe.
     #[inline(always)]
     pub(crate) fn try_retain(&self) -> bool {
-        self.change_if_live(|state| state.counts_retains().then(|| state.0 + ONE))
+        let raise = |word| State(word).counts_retains().then(|| word + ONE);
+        let (Ok(before) | Err(before)) = self.0.fetch_update(AcqRel, Acquire, raise);
+        !State(before).is_dying()
     }
 
     /// Notes that a weak variable will hold the object, unless it is dying. Returns whether it is
     /// live. The last release changes the same word, so it cannot miss the note.
     #[inline(always)]
     pub(crate) fn try_mark_weakly_held(&self) -> bool {
-        self.change_if_live(|state| (!state.is_weakly_held()).then_some(state.0 | WEAKLY_HELD))
-    }
-
-    /// Makes the change, if there is one, unless the object is dying. Returns whether it is live.
-    #[inline(always)]
-    fn change_if_live(&self, change: impl Fn(State) -> Option<usize>) -> bool {
         let seen = self.load();
         if seen.is_dying() {
             return false;
-        } else if change(seen).is_none_or(|new| self.store_if_owner(seen, new)) {
+        } else if seen.is_weakly_held() || self.store_if_owner(seen, seen.0 | WEAKLY_HELD) {
             return true;
         }
         out_of_line(move || {
             let _pause = self.take_from_owner(seen);
-            let if_live = |word| Some(State(word)).filter(|it| !it.is_dying()).and_then(&change);
-            let (Ok(before) | Err(before)) = self.0.fetch_update(AcqRel, Acquire, if_live);
-            !State(before).is_dying()
+            let mark = |word| (!State(word).is_dying()).then_some(word | WEAKLY_HELD);
+            self.0.fetch_update(AcqRel, Acquire, mark).is_ok()
         })
     }
 
