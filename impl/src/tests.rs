@@ -226,10 +226,13 @@ fn only_an_untraced_object_merges_its_releases() {
 
 #[test]
 fn a_store_to_an_unregistered_variable_aborts_however_many_others_are_registered() {
-    for registered in 0..6 {
+    for (registered, shared) in (0..6).flat_map(|count| [(count, false), (count, true)]) {
         alone(|| unsafe {
             let object = Strong::new(());
-            let _variables = vec![Strong::downgrade(&object); registered];
+            let _variables = Vec::from_iter((0..registered).map(|_| Strong::downgrade(&object)));
+            if shared {
+                share(Strong::as_id(&object));
+            }
             assert!(aborts_in_child(|| raw::destroy_weak(&mut Strong::as_id(&object))));
         });
     }

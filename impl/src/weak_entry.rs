@@ -220,7 +220,7 @@ impl Spilled {
 }
 
 #[cold]
-fn unregistered(variable: Referrer) -> ! {
+pub(crate) fn unregistered(variable: Referrer) -> ! {
     crate::platform::fatal(format_args!(
         "the weak variable at {variable:p} holds an object that no weak store put there"
     ))

@@ -8,10 +8,15 @@ use crate::lock::Lock;
 use crate::owner::{self, Owner};
 use crate::platform::{OWNERS, STRIPES, out_of_line_with, shared_array};
 use crate::state::StateWord;
-use crate::weak_entry::{EntryLink, Variable};
-use std::ptr::null_mut;
+use crate::weak_entry::{EntryLink, Variable, unregistered};
+use std::ptr::{null, null_mut};
 use std::sync::atomic::AtomicIsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// A variable's object is unmarked only if it was put there without a weak store, or if its owner
+/// has freed it and stored another of the same address between two of our loads. That does not
+/// happen this many times in a row.
+const LOOKS_AT_UNMARKED: usize = 1 << 16;
 
 #[repr(align(64))]
 struct Stripe {
@@ -114,7 +119,14 @@ unsafe fn with_locks<const N: usize, R>(
     let unchanged = || source.is_none_or(|variable| variable.load(Acquire) == ids[0]);
     // SAFETY: I10. An object that is in a variable under this lock can be freed only by an owner.
     let take = |id| unsafe { StateWord::of(id) }.take_entry_from_owner();
-    (unchanged() && ids.into_iter().all(take) && unchanged()).then(|| work(&lower.table, ids))
+    for _ in 0..LOOKS_AT_UNMARKED {
+        if !unchanged() {
+            return None;
+        } else if ids.into_iter().all(take) {
+            return unchanged().then(|| work(&lower.table, ids));
+        }
+    }
+    unregistered(source.map_or(null(), std::ptr::from_ref))
 }
 
 /// Zeroes the variables of a dying object that was weakly held, as the last step before its free.
