@@ -91,7 +91,7 @@ fn a_failure_of_any_kind_is_shown_and_stops_no_other_test() {
     for (fault, tests, message) in [
         ("pop_stops_at_inner_pool", "example", "Assertion `deallocs == 2' failed."),
         ("store_dying_aborts", "example", "  it dies of signal 6\n    a = new { w = weak self }\n"),
-        ("full_stack_exits", "04", "  it exits with status "),
+        ("full_stack_exits,tiny_pages", "04", "  it exits with status "),
         ("load_dying_keeps_lock", "example", "  it hangs\n"),
     ] {
         let ran = varied(program(&executable), fault, &["--hang", "1", tests, "01"])

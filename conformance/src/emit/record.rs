@@ -231,6 +231,10 @@ impl Observer for Recorder<'_> {
             Event::Dealloc(object) => {
                 self.deallocs.push((object, self.recording.executions.len()));
                 self.recording.callbacks.push(event);
+                // An owner's teardown acts as a body does, but has no statement to look before.
+                if self.certainty.has_body(object) {
+                    self.recording.changes.extend(self.certainty.changes());
+                }
             }
             Event::DeallocEnd => {
                 // The executor runs no body that is too deep inside others, and C would.

@@ -9,9 +9,10 @@ use super::{program, race, source};
 use crate::lang::{
     Effect, Feature, Operation, Plan, Program, Race, Script, Statement, Var, with_cleanup,
 };
-use crate::lang::{Operand, walk_mut};
+use crate::lang::{Operand, walk, walk_mut};
 use crate::port::library::Family;
 use crate::trace::{Failure, Rule, Symptom};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 /// The fewest rounds of a race that should overlap, and for how long it is tried, since a
@@ -94,15 +95,10 @@ impl Reproducer<'_> {
     fn explicit(&self, found: &Program) -> (Explicit, std::ops::RangeInclusive<u64>) {
         let (position, is_soak) =
             (self.failure.position, matches!(self.script, Script::Soak { .. }));
-        let mut found = found.clone();
-        // What an object owns must outlive its dealloc, which needs a statement to check that at.
-        walk_mut(&mut found.statements, &mut |statement| {
-            if let (Statement::New { body, kind, .. }, Rule::CountAttached) =
-                (statement, self.failure.rule)
-            {
-                body.extend(kind.is_mortal().then(|| Operation::Later.of(Operand::Nil)));
-            }
-        });
+        let found = match (self.failure.rule, self.failure.symptom) {
+            (Rule::CountAttached, Symptom::Early) => with_bodies_for_owners(found),
+            _ => found.clone(),
+        };
         let (found, plan) = (&found, Plan::new(&found));
         // What is autoreleased with no pool goes when its thread exits, which `main` never does.
         let is_wrapped = self.strict
@@ -142,6 +138,31 @@ impl Reproducer<'_> {
             shell_word(&library),
         )
     }
+}
+
+/// What an object owns must outlive its dealloc, which needs a statement to check that at. Other
+/// objects get none, since the executor would then skip an `attach` that replaces them.
+fn with_bodies_for_owners(program: &Program) -> Program {
+    let Recording { executions, origins, .. } = Recording::new(program, false);
+    let attaches =
+        executions.iter().filter_map(|it| it.call).filter(|it| it.operation == Operation::Attach);
+    let owners = BTreeSet::from_iter(attaches.map(|call| origins[call.owner().index()].statement));
+    let mut makers = Vec::new();
+    walk(&program.statements, &mut |statement| {
+        makers.push(matches!(statement, Statement::New { .. }))
+    });
+    let mut is_owner =
+        (0..makers.len()).filter(|&number| makers[number]).map(|number| owners.contains(&number));
+    let mut program = program.clone();
+    walk_mut(&mut program.statements, &mut |statement| {
+        if let Statement::New { body, .. } = statement
+            && is_owner.next() == Some(true)
+            && body.is_empty()
+        {
+            body.push(Operation::Later.of(Operand::Nil));
+        }
+    });
+    program
 }
 
 /// What makes the loader use this very file, even if its soname is another file's name.

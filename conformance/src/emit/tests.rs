@@ -44,6 +44,10 @@ use std::process::{Command, Stdio};
     "push p; a = new; b = new { c = new }; attach a b; release b; autorelease a; pop p",
     true
 )]
+#[case::owner_before_a_body_in_a_drain(
+    "push p; a = new { c = new }; b = new; d = new; attach b d; autorelease a; autorelease b; pop p",
+    false
+)]
 #[case::owner_after_a_hand_off(
     "push p; a = new; b = new; attach a b; return a; a = claim; release a",
     false

@@ -2,7 +2,7 @@
 
 use super::worker::{Error, Worker};
 use super::workers::FailedCase;
-use crate::generate::shrink::{Shrinker, shrink, spreads};
+use crate::generate::shrink::{Shrinker, shrink, spreads, with_margin};
 use crate::lang::{
     Feature, Features, Operation, Plan, Program, Race, Script, Statement, Var, spell_out_cleanup,
 };
@@ -96,6 +96,10 @@ impl Replayer<'_> {
             && let Some((simpler, cause)) = cause_of_crash(&script, features, &mut test)
         {
             (script, failure) = shrink(simpler, cause, features, &mut test);
+        }
+        began.set(Instant::now());
+        if let Some(safer) = with_margin(&script, &failure, &mut test) {
+            (script, failure) = safer;
         }
         // A failure that has repeated is worth keeping, however long its script still is.
         if let Some(error) = lost.filter(|error| !matches!(error, Error::Interrupted)) {

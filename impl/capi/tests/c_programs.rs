@@ -189,6 +189,12 @@ mod process {
         LazyLock::new(|| Program::build(cc(), "process.c", "process-static", Library::Static));
 
     #[test]
+    #[ignore = "needs leave to lock 8 MiB of memory"]
+    fn a_release_keeps_errno_when_memory_is_locked() {
+        SHARED.run(&["locked-memory"], &[]).assert_ok();
+    }
+
+    #[test]
     fn fork_handlers_may_use_the_runtime() {
         SHARED.run(&["fork-handlers"], &[]).assert_ok();
         STATIC.run(&["fork-handlers"], &[]).assert_ok();

@@ -106,12 +106,20 @@ pub(crate) fn wait_until(word: &AtomicUsize, done: impl Fn(usize) -> bool) {
     }
 }
 
+/// Makes a system call that may fail. A retain or release must leave `errno` as its caller had it.
+fn keeping_errno<T>(call: impl FnOnce() -> T) -> T {
+    let before = errno::errno();
+    let result = call();
+    errno::set_errno(before);
+    result
+}
+
 /// The C library's sleep is a cancellation point, which would unwind the thread with locks held.
 #[cfg(target_os = "linux")]
 fn sleep_briefly() {
     let time = libc::timespec { tv_sec: 0, tv_nsec: 50_000 };
     // SAFETY: I8. `time` outlives the call, and null asks for no remainder.
-    unsafe { libc::syscall(libc::SYS_nanosleep, &raw const time, 0usize) };
+    keeping_errno(|| unsafe { libc::syscall(libc::SYS_nanosleep, &raw const time, 0usize) });
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -215,7 +223,12 @@ pub(crate) unsafe fn unmap(start: *mut u8, size: usize) {
 /// Gives the memory of part of a mapping back to the system, and leaves it readable.
 pub(crate) unsafe fn discard(start: *mut u8, size: usize) {
     // SAFETY: I6. Nothing in it is in use, and zeros are the state of a free block (I10).
-    unsafe { libc::madvise(start.cast(), size, libc::MADV_DONTNEED) };
+    let advise = |advice| keeping_errno(|| unsafe { libc::madvise(start.cast(), size, advice) });
+    // The usual advice is refused for memory that `mlockall` has locked.
+    if advise(libc::MADV_DONTNEED) != 0 {
+        #[cfg(target_os = "linux")]
+        advise(libc::MADV_DONTNEED_LOCKED);
+    }
 }
 
 /// Whether AddressSanitizer or valgrind's memcheck is watching the system allocator.

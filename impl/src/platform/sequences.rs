@@ -62,16 +62,9 @@ pub(crate) fn restart_fence() -> bool {
     done
 }
 
-/// A retain or release must leave `errno` as its caller had it.
 fn membarrier(command: c_int) -> bool {
-    // SAFETY: I8. `errno` is this thread's. The call takes no pointer, and fails on a command that
-    // it does not know.
-    unsafe {
-        let errno = *libc::__errno_location();
-        let done = libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0;
-        *libc::__errno_location() = errno;
-        done
-    }
+    // SAFETY: I8. The call takes no pointer, and fails on a command that it does not know.
+    super::keeping_errno(|| unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) }) == 0
 }
 
 /// Where one thread tells the kernel which sequence it is in. It is not `Send`.

@@ -31,45 +31,6 @@ pub fn shrink(
     features: Features,
     mut test: impl FnMut(&Script) -> Option<Failure>,
 ) -> (Script, Failure) {
-    let (script, failure) = least(script, failure, features, &mut test);
-    with_margin(&script, &failure, &mut test).unwrap_or((script, failure))
-}
-
-/// The least counts that fail in this process may be too few at another's addresses. If addresses
-/// have a say in where the limit is, this gives the script with counts that are well past it.
-fn with_margin(
-    script: &Script,
-    failure: &Failure,
-    test: &mut dyn FnMut(&Script) -> Option<Failure>,
-) -> Option<(Script, Failure)> {
-    let Script::Program(program) = script else { return None };
-    let longest = spread::table_size(program)
-        .filter(|_| !spread::is_spread(script))
-        .filter(|_| failure.rule.is_binding())?;
-    let mut is_always = |program: &Program, fails: bool| {
-        let mut places = spread::displaced(program, spread::MANY_PLACES).filter(is_sensible);
-        places.all(|moved| test(&moved).is_some_and(|again| again.rule.is_binding()) == fails)
-    };
-    if is_always(program, true)
-        && is_always(&spread::with_counts(program, |times| times.min(longest - 1)), false)
-    {
-        return None;
-    }
-    let larger = [4, 2, 1].map(|factor| {
-        Script::Program(spread::with_counts(program, |_| longest.saturating_mul(factor)))
-    });
-    let mut larger = larger.into_iter().filter(is_sensible);
-    larger
-        .find_map(|it| Some((test(&it).filter(|again| again.resembles(failure))?, it)))
-        .map(|(failure, it)| (it, failure))
-}
-
-fn least(
-    script: Script,
-    failure: Failure,
-    features: Features,
-    mut test: impl FnMut(&Script) -> Option<Failure>,
-) -> (Script, Failure) {
     if let Some(spread) = by_spreading(&script, &failure, features, &mut test) {
         return spread;
     }
@@ -91,6 +52,44 @@ fn least(
         }
     }
     (script, failure)
+}
+
+/// The least counts that fail in this process may be too few at another's addresses. If addresses
+/// have a say in where the limit is, this gives the script with counts that are well past it.
+pub fn with_margin(
+    script: &Script,
+    failure: &Failure,
+    test: &mut dyn FnMut(&Script) -> Option<Failure>,
+) -> Option<(Script, Failure)> {
+    let Script::Program(program) = script else { return None };
+    let longest = spread::table_size(program)
+        .filter(|_| !spread::is_spread(script))
+        .filter(|_| failure.rule.is_binding())?;
+    let mut is_always = |program: &Program, fails: bool| {
+        let mut places = spread::displaced(program, spread::MANY_PLACES).filter(is_sensible);
+        places.all(|moved| test(&moved).is_some_and(|again| again.rule.is_binding()) == fails)
+    };
+    if is_always(program, true)
+        && is_always(&spread::with_counts(program, |times| times.min(longest - 1)), false)
+    {
+        return None;
+    }
+    // Far past the limit, the same fault may show in another way.
+    let larger = [32, 16, 12, 10, 9, 8].map(|eighths| {
+        Script::Program(spread::with_counts(program, |_| longest.saturating_mul(eighths) / 8))
+    });
+    let mut larger = larger.into_iter().filter(is_sensible);
+    let mut fails =
+        |it: Script| test(&it).filter(|again| again.resembles(failure)).map(|again| (it, again));
+    let mut best = larger.find_map(&mut fails)?;
+    // Lines that only arranged the heap are no longer needed.
+    for index in (0..program.statements.len()).rev() {
+        let mut shorter = best.0.program()?.clone();
+        shorter.statements.remove(index);
+        best =
+            Some(Script::Program(shorter)).filter(is_sensible).and_then(&mut fails).unwrap_or(best);
+    }
+    Some(best)
 }
 
 /// If the failure depends on addresses, the least [`spread`] script that has it.

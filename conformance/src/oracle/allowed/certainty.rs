@@ -102,6 +102,10 @@ impl<'a> Certainty<'a> {
         self.objects[object.index()].has_body = true;
     }
 
+    pub fn has_body(&self, object: Object) -> bool {
+        self.objects[object.index()].has_body
+    }
+
     /// Each object whose fate has changed since the last time, with its old fate and its new one.
     /// Call this before and after each statement.
     pub fn changes(&mut self) -> Vec<(Object, Fate, Fate)> {

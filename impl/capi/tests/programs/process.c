@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -147,6 +148,11 @@ int main(int argc, char **argv) {
         on_a_thread(worker, NULL);
         work();
         assert(fences == 0);
+    } else if (!strcmp(name, "locked-memory")) {
+        static void *objects[30000];
+        if (mlockall(MCL_FUTURE)) return perror("mlockall"), 1;
+        for (int i = 0; i < 30000; i++) objects[i] = arc_port_new(NULL, NULL);
+        for (int i = 0; i < 30000; i++) release(objects[i]);
     } else if (!strcmp(name, "sandbox-and-fork")) {
         work();
         sandboxed = 1;
