@@ -192,7 +192,7 @@ impl Recorder<'_> {
             self.has_body.push(has_body);
         } else if call.operation == Operation::Destroy {
             self.weak[call.from as usize] = None;
-        } else if call.operation.row().form.sorts()[0] == Some(Sort::Weak) {
+        } else if call.operation.row().sorts[0] == Some(Sort::Weak) {
             self.weak[call.to as usize] =
                 if call.takes_an_object() { Some(call.object) } else { target };
         }

@@ -143,7 +143,7 @@ fn prototypes(wanted: impl Fn(&str) -> bool) -> String {
         let prototypes = Operation::ALL.iter().filter_map(|operation| {
             let (symbol, row) =
                 (operation.symbol().filter(|symbol| wanted(symbol))?, operation.row());
-            let [to, from] = row.form.sorts();
+            let [to, from] = row.sorts;
             let to = to.filter(|_| is_given_its_variable(*operation)).map(|_| "id *");
             let from = from.map(|sort| if sort == Sort::Weak { "id *" } else { "id" });
             let parameters = Vec::from_iter(to.into_iter().chain(from)).join(", ");

@@ -172,8 +172,7 @@ impl<W: Iterator<Item = u64>> Writer<W> {
         if operation.has(Effect::Pools) {
             self.ensure_pool(out, site);
         }
-        let form = operation.row().form;
-        let from = match form.sorts() {
+        let from = match operation.row().sorts {
             [_, Some(Sort::Strong)] => self.object(out, operation, dice, site),
             [_, Some(Sort::Weak)] => self.weak_source(out, dice, site).into(),
             [_, Some(Sort::Pool)] if self.belief.pools > 0 => {

@@ -56,8 +56,7 @@ impl Form {
     }
 
     /// The sorts of `to` and `from`.
-    #[inline]
-    pub const fn sorts(self) -> [Option<Sort>; 2] {
+    const fn sorts(self) -> [Option<Sort>; 2] {
         match self {
             Self::Bare => [None, None],
             Self::Takes(from) => [None, Some(from)],
@@ -105,6 +104,8 @@ pub struct Row {
     pub word: Option<&'static str>,
     /// Its operands.
     pub form: Form,
+    /// The sorts of `to` and `from`. They follow from the form, but reading them takes no branch.
+    pub sorts: [Option<Sort>; 2],
     /// The symbol of its entry point, or else what messages call it.
     pub name: &'static str,
     /// What that returns.
@@ -138,6 +139,7 @@ macro_rules! operations {
         static TABLE: [Row; Operation::ALL.len()] = [$(Row {
             word: operations!(@word $($word)?),
             form: Form::$form $(($(Sort::$sort),+))?,
+            sorts: Form::$form $(($(Sort::$sort),+))?.sorts(),
             name: $name,
             gives: Gives::$gives,
             needs: enum_set!($(Feature::$need)?),

@@ -239,7 +239,7 @@ impl Parser<'_> {
         }
         let assigns = |form| matches!(form, Form::Assigns(..) | Form::MayAssign(..));
         let operation = self.verb(assigns).unwrap_or(Operation::StoreStrong);
-        if let [Some(sort), _] = operation.row().form.sorts()
+        if let [Some(sort), _] = operation.row().sorts
             && (to, sort) != (Operand::Local, Sort::Strong)
         {
             variable(self, sort)?;
@@ -287,7 +287,7 @@ impl Parser<'_> {
 
     /// The operand that follows an operation's verb.
     fn source(&mut self, operation: Operation) -> Parsed<Operand> {
-        match operation.row().form.sorts()[1] {
+        match operation.row().sorts[1] {
             None => Ok(Operand::Nil),
             _ if operation.has(Effect::Claims) && self.lexer.at_statement_end() => {
                 Ok(Operand::Result)

@@ -118,7 +118,7 @@ pub fn statement_text(plan: &Plan, statement: &Statement) -> String {
             let is_implied = operation.has(Effect::Claims)
                 && from == Operand::Result
                 && !plan.program.names.iter().any(|name| name.eq_ignore_ascii_case(verb));
-            let source = match row.form.sorts()[1] {
+            let source = match row.sorts[1] {
                 Some(sort) if !is_implied => operand(sort, from),
                 _ => String::new(),
             };

@@ -140,7 +140,7 @@ macro_rules! visit_vars {
         pub fn $name(&$($mut)? self, mut visit: impl FnMut(Sort, &$($mut)? Var)) {
             match self {
                 Self::Do { operation, to, from } => {
-                    let [to_sort, from_sort] = operation.row().form.sorts();
+                    let [to_sort, from_sort] = operation.row().sorts;
                     if let (Operand::Var(var), Some(sort)) = (from, from_sort) {
                         visit(sort, var);
                     }

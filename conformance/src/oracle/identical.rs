@@ -18,7 +18,14 @@ impl<'a> Comparison<'a> {
     /// Whether `event` is the model's next one.
     #[inline(always)]
     pub fn agrees(&mut self, event: Event) -> bool {
-        let agrees = self.rest.as_slice().first() == Some(&event);
+        // Each caller knows its kind of event, so inlining the usual ones leaves no dispatch.
+        let agrees = match (event, self.rest.as_slice().first()) {
+            (Event::Enter(call), Some(Event::Enter(expected))) => call == *expected,
+            (Event::Leave(call, result), Some(Event::Leave(expected, gives))) => {
+                (call, result) == (*expected, *gives)
+            }
+            (_, expected) => expected == Some(&event),
+        };
         if agrees {
             self.rest.next();
         }

@@ -74,12 +74,12 @@ impl Call {
 
     /// Whether `object` is one of its arguments.
     pub fn takes_an_object(self) -> bool {
-        self.operation.row().form.sorts()[1] == Some(Sort::Strong)
+        self.operation.row().sorts[1] == Some(Sort::Strong)
     }
 
     /// The weak variables that it is given, the destination first.
     pub fn variables(self) -> impl Iterator<Item = Slot> {
-        let operands = self.operation.row().form.sorts().into_iter().zip([self.to, self.from]);
+        let operands = self.operation.row().sorts.into_iter().zip([self.to, self.from]);
         operands.filter_map(|(sort, slot)| (sort == Some(Sort::Weak)).then_some(slot))
     }
 }

@@ -52,7 +52,7 @@ impl Translator<'_> {
 
     fn one_run(&self, site: &Site, path: Path, is_checked: bool) -> String {
         let Site { number, to, from, .. } = *site;
-        let [to_sort, from_sort] = site.operation.row().form.sorts();
+        let [to_sort, from_sort] = site.operation.row().sorts;
         let weak = if to_sort == Some(Sort::Weak) { to } else { from };
         let untouched = match path.was_unregistered && self.checks.untouched.contains(&number) {
             true => format!(
@@ -141,7 +141,7 @@ impl Translator<'_> {
 
     /// The expression that makes an operation's call, if it makes one.
     fn call(&self, operation: Operation, path: Path, to: Operand, source: &str) -> Option<String> {
-        let [to_sort, from_sort] = operation.row().form.sorts();
+        let [to_sort, from_sort] = operation.row().sorts;
         let variable = to_sort.filter(|_| is_given_its_variable(operation));
         let variable = variable.map(|sort| format!("&{}", self.operand(sort, to, false)));
         let argument =
@@ -179,6 +179,7 @@ impl Translator<'_> {
             (Operand::Nil, true) => format!("objc_release({value});\n"),
             (Operand::Nil, false) => format!("{value};\n"),
             (_, true) => format!("replace(&{variable}, {value});\n"),
+            (_, false) if variable == value => String::new(),
             (_, false) => format!("{variable} = {value};\n"),
         }
     }
@@ -186,7 +187,7 @@ impl Translator<'_> {
     /// Keeps a weak variable's `_last` up to date. A destroyed variable is left holding it, as a
     /// reused stack slot might be.
     fn remember(&self, operation: Operation, to: Operand, from: Operand, source: &str) -> String {
-        match operation.row().form.sorts() {
+        match operation.row().sorts {
             _ if !self.keeps_last => String::new(),
             [Some(Sort::Weak), Some(Sort::Weak)] => {
                 format!("{} = {};\n", self.last(to), self.last(from))

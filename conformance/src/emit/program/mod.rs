@@ -94,7 +94,7 @@ fn emptied_variables(
     let mut emptied = BTreeSet::new();
     for (statement, runs) in statements.iter().zip(runs) {
         if let Statement::Do { operation, from: Operand::Var(from), .. } = statement
-            && operation.row().form.sorts()[1] == Some(Sort::Strong)
+            && operation.row().sorts[1] == Some(Sort::Strong)
             && runs.iter().any(|run| run.had_nil)
         {
             emptied.insert(from.name);
@@ -169,8 +169,9 @@ impl Translator<'_> {
             let (before, after) = (check(false), check(true));
             let own =
                 self.statement(statement, number, index.checked_sub(1).map(|it| &statements[it]));
-            let is_loop = matches!(statement, Statement::Repeat { .. });
-            let texts = [before, if is_loop { "" } else { &own }, after];
+            // An inner block has already accounted for its own statements.
+            let is_block = matches!(statement, Statement::Repeat { .. } | Statement::RunLoop(_));
+            let texts = [before, if is_block { "" } else { &own }, after];
             self.uses_i |= self.loops == 0 && texts.iter().any(|text| mentions(text, "i"));
             code += &format!("{before}{own}{after}");
         }

@@ -187,7 +187,7 @@ fn simpler_calls(
     from: Operand,
     objects: &[Operand],
 ) -> Vec<Statement> {
-    let [to_sort, from_sort] = operation.row().form.sorts();
+    let [to_sort, from_sort] = operation.row().sorts;
     let mut simpler = Vec::new();
     if operation.row().form.assigns() == Some(Sort::Strong) && to != Operand::Nil {
         simpler.extend((operation == Operation::Load).then(|| operation.of(from)));

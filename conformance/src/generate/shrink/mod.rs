@@ -65,20 +65,28 @@ pub fn with_margin(
     let longest = spread::table_size(program)
         .filter(|_| !spread::is_spread(script))
         .filter(|_| failure.rule.is_binding())?;
+    // The clean-up loads every variable, and so may see what the script's own lines have missed.
+    let fails_alike = |again: Failure| {
+        again.rule.is_binding() && (failure.position.in_cleanup || !again.position.in_cleanup)
+    };
     let mut is_always = |program: &Program, fails: bool| {
         let mut places = spread::displaced(program, spread::MANY_PLACES).filter(is_sensible);
-        places.all(|moved| test(&moved).is_some_and(|again| again.rule.is_binding()) == fails)
+        places.all(|moved| test(&moved).is_some_and(fails_alike) == fails)
     };
-    if is_always(program, true)
-        && is_always(&spread::with_counts(program, |times| times.min(longest - 1)), false)
-    {
+    let is_exact = is_always(&spread::with_counts(program, |_| longest), true)
+        && is_always(&spread::with_counts(program, |_| longest - 1), false);
+    // A loop over most of an array passes a few trials by luck, so it goes over all of it.
+    let whole =
+        spread::with_counts(program, |times| if times < spread::FILLING { times } else { longest });
+    if is_exact && whole == *program && is_always(program, true) {
         return None;
     }
     // Far past the limit, the same fault may show in another way.
-    let larger = [32, 16, 12, 10, 9, 8].map(|eighths| {
+    let eighths: &[u32] = if is_exact { &[8] } else { &[32, 16, 12, 10, 9, 8] };
+    let larger = eighths.iter().map(|&eighths| {
         Script::Program(spread::with_counts(program, |_| longest.saturating_mul(eighths) / 8))
     });
-    let mut larger = larger.into_iter().filter(is_sensible);
+    let mut larger = larger.filter(is_sensible);
     let mut fails =
         |it: Script| test(&it).filter(|again| again.resembles(failure)).map(|again| (it, again));
     let mut best = larger.find_map(&mut fails)?;

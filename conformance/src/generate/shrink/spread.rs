@@ -17,7 +17,7 @@ pub(super) const FEW_PLACES: u32 = 3;
 pub(super) const MANY_PLACES: u32 = 12;
 
 /// A repeat with fewer rounds than this fills no table.
-const FILLING: u32 = 32;
+pub(super) const FILLING: u32 = 32;
 
 /// `program` after some objects and weak variables that it never uses, which move its own to other
 /// addresses, in this many ways.
