@@ -37,7 +37,8 @@ static void race(long rounds, int seconds, void (*set_up)(void), void (*one)(voi
     if (pthread_create(&thread, NULL, play, other)) exit(77);
     for (time_t end = time(NULL) + seconds; overlapped < rounds && time(NULL) <= end; overlapped += !late) {
         held[0] = held[1] = 1;
-        a_is_gone = b_is_gone = 0, late = 0;
+        a_is_gone = b_is_gone = 0;
+        late = 0;
         set_up(), meet(0), one(), meet(0), settle();
     }
     if (overlapped < 1000 && overlapped < rounds) exit(77);
