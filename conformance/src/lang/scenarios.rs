@@ -43,5 +43,6 @@ pub const ALL: &[Scenario] = scenarios![
     "15-unused-pool",
     "autorelease-in-dealloc",
     "pop-skips-boundaries",
+    "past-16-bits",
     "self-in-dealloc",
 ];
