@@ -46,9 +46,9 @@ static long long time_used_by(pid_t process) {
  * only while it uses the processor, or uses none though this process gets its turns. So a busy
  * machine raises no alarm.
  */
-static bool hangs(pid_t child, int output, char *printed, size_t room) {
+static bool hangs(pid_t child, long long seconds_of_work, int output, char *printed, size_t room) {
     long long used = 0, idle_ticks = 0;
-    for (size_t length = 0; used < hang_seconds * 1000000000LL && idle_ticks < hang_seconds * 10;) {
+    for (size_t length = 0; used < seconds_of_work * 1000000000 && idle_ticks < hang_seconds * 10;) {
         if (poll(&(struct pollfd){output, POLLIN, 0}, 1, 100) > 0) {
             char chunk[512];
             ssize_t size = read(output, chunk, sizeof chunk);
@@ -78,7 +78,9 @@ static int run_test(const Test *test, bool foundation_pools) {
         fflush(stdout), _exit(RAN_TO_ITS_END);
     }
     close(output[1]);
-    bool hung = hangs(child, output[0], printed, sizeof printed);
+    /* A soak doubles its repeats for as long as a cache is still filling. */
+    long long seconds_of_work = hang_seconds * (strncmp(test->name, "soak", 4) == 0 ? 60LL : 1);
+    bool hung = hangs(child, seconds_of_work, output[0], printed, sizeof printed);
     if (hung) kill(child, SIGKILL);
     close(output[0]);
     while (waitpid(child, &status, 0) < 0)
