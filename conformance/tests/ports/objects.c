@@ -43,6 +43,11 @@ static bool must_zero(id object) {
     return object->state & WEAKLY_REFERENCED;
 }
 
+// Zeroing after dealloc would hide a store that came too late, if dealloc waited for that store.
+static bool zeroes_before_dealloc(void) {
+    return is(LEGAL_zero_before_dealloc) || is(FAULT_race_store_misses_last_release);
+}
+
 static void release_attached(id owner) {
     id value = owner->attached;
     owner->attached = NULL;
@@ -52,7 +57,7 @@ static void release_attached(id owner) {
 void run_dealloc(id object) {
     if (is(FAULT_attached_goes_before_dealloc)) release_attached(object);
     if (is(FAULT_batch_load_resurrects)) object->state &= ~BATCHED;
-    if (is(LEGAL_zero_before_dealloc) && must_zero(object)) zero_weak_variables(object);
+    if (zeroes_before_dealloc() && must_zero(object)) zero_weak_variables(object);
     bool skipped = is(FAULT_third_dealloc_skipped) && running_deallocs == 2;
     running_deallocs++;
     if (object->on_dealloc && !skipped) object->on_dealloc(object, object->context);
@@ -63,7 +68,7 @@ void free_object(id object) { retire((char *)object - padding(), sizeof *object)
 
 void dispose(id object) {
     if (!(is(FAULT_attached_outlives_pooled_owner) && this_thread()->drains)) release_attached(object);
-    if (!is(LEGAL_zero_before_dealloc) && must_zero(object)) zero_weak_variables(object);
+    if (!zeroes_before_dealloc() && must_zero(object)) zero_weak_variables(object);
     if (is(FAULT_leak_weak_targets) && (object->state & WEAKLY_REFERENCED)) return;
     if (is(FAULT_leak_nested_objects) && running_deallocs) return;
     free_object(object);
@@ -95,19 +100,22 @@ static uint64_t decremented(uint64_t state) {
 
 // A compare-and-swap or, if `racy`, a plain store.
 static bool replace_state(id object, uint64_t *old, uint64_t new, bool racy) {
+    if (is(FAULT_race_big_count) && (*old & COUNT) > UINT8_MAX) racy = true;
     if (!racy) return atomic_compare_exchange_weak(&object->state, old, new);
     atomic_store_explicit(&object->state, new, memory_order_release);
     return true;
 }
 
-id retain(id object) {
+id retain_racy_if(id object, bool racy) {
     if (is(FAULT_retain_tagged_returns_null) && is_tagged(object)) return NULL;
     if (!is_counted(object)) return object;
     uint64_t old = object->state;
     if (is(FAULT_retain_dying_returns_null) && (old & DYING)) return NULL;
-    while (!replace_state(object, &old, incremented(old), is(FAULT_race_retain))) {}
+    while (!replace_state(object, &old, incremented(old), racy || is(FAULT_race_retain))) {}
     return object;
 }
+
+id retain(id object) { return retain_racy_if(object, false); }
 
 bool retain_unless_dying(id object) {
     uint64_t old = object->state;
@@ -123,7 +131,7 @@ bool retain_unless_dying(id object) {
 }
 
 // Says whether this was the last reference.
-static bool decrement(id object) {
+static bool decrement(id object, bool racy) {
     if (is(FAULT_race_release_rereads) && !is_dying(object)) {
         object->state--;
         if (object->state & COUNT) return false;
@@ -131,28 +139,32 @@ static bool decrement(id object) {
         return true;
     }
     uint64_t old = object->state;
-    while (!replace_state(object, &old, decremented(old), is(FAULT_race_release))) {}
+    while (!replace_state(object, &old, decremented(old), racy || is(FAULT_race_release))) {}
+    if (is(FAULT_race_release_reads_freed) && (old & COUNT) > 1)
+        (void)*(const void *volatile *)&object->home;
     return (old & COUNT) == 1 && (!(old & DYING) || is(FAULT_dealloc_reentered));
 }
 
 void release_untraced(id object) {
-    if (decrement(object)) deallocate(object);
+    if (decrement(object, false)) deallocate(object);
 }
 
 static void trace_release(id object) {
     if (object->on_release && !is_dying(object)) object->on_release(object, object->context);
 }
 
-void release(id object) {
+static void release_racy_if(id object, bool racy) {
     if (!is_counted(object)) return;
     trace_release(object);
-    release_untraced(object);
+    if (decrement(object, racy)) deallocate(object);
 }
+
+void release(id object) { release_racy_if(object, false); }
 
 bool release_without_dealloc(id object) {
     if (!is_counted(object)) return false;
     trace_release(object);
-    if (!decrement(object)) return false;
+    if (!decrement(object, false)) return false;
     if (is(FAULT_batch_load_resurrects)) object->state |= BATCHED;
     return true;
 }
@@ -172,7 +184,7 @@ EXPORT void objc_storeStrong(id *variable, id object) {
     *variable = object;
     if (is(FAULT_store_strong_null_keeps_old) && !object) return;
     if (is(FAULT_store_strong_same_retains) && old == object) return;
-    release(old);
+    release_racy_if(old, is(FAULT_race_store_strong_release));
 }
 
 EXPORT void objc_setAssociatedObject(id owner, const void *key, id value, uintptr_t policy) {

@@ -179,7 +179,7 @@ EXPORT id objc_autorelease(id object) { return autorelease(object); }
 EXPORT id objc_retainAutorelease(id object) {
     if (is(FAULT_retain_autorelease_skips_repeat) && newest_entry_is(&this_thread()->stack, object))
         return autorelease(object);
-    return autorelease(retain(object));
+    return autorelease(retain_racy_if(object, is(FAULT_race_fused_retain)));
 }
 
 // A later destructor that uses a pool makes a new state, and so brings this function back.

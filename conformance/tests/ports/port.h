@@ -11,6 +11,7 @@
 #define _POSIX_C_SOURCE 200809L
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -47,8 +48,23 @@ _Noreturn void die(const char *format, ...);
 void *allocate(size_t size); // Zeroed.
 void *reallocate(void *block, size_t size);
 void retire(void *block, size_t size); // Frees an object or a page.
-void lock(pthread_mutex_t *mutex);
 size_t random_below(size_t limit);
+
+// locks.c
+
+// The variants decide which member is used.
+struct lock {
+    pthread_mutex_t mutex;
+    atomic_bool held;
+    pthread_spinlock_t spinlock;
+    pthread_rwlock_t rwlock;
+};
+
+void create_lock(struct lock *guard);
+bool readers_share_locks(void);
+void lock(struct lock *guard);
+void lock_for_reading(struct lock *guard); // The same as lock, unless readers share locks.
+void unlock(struct lock *guard);
 
 // objects.c
 
@@ -62,6 +78,7 @@ bool is_immortal(id object); // Needs a header.
 bool is_dying(id object);    // Needs a header.
 void set_weakly_referenced(id object, bool referenced);
 id retain(id object);
+id retain_racy_if(id object, bool racy); // If racy, it is a separate load and store.
 bool retain_unless_dying(id object); // Needs a header.
 void release(id object);
 void release_untraced(id object); // Needs a header, and does not look for immortality.
@@ -172,14 +189,16 @@ void table_remove(struct table *table, const void *key);
 typedef _Atomic(void *) weak;
 
 struct stripe {
-    pthread_mutex_t mutex;
+    struct lock guard;
     struct table entries;
 };
 
 struct stripe *stripe_of(const void *bits);
 id target_of(void *bits);
-void *attach(weak *variable, id object); // Registers it, and gives the bits that it is to hold.
+// Registers the variable, and gives the bits that it is to hold, which are null for a dying object.
+void *attach(weak *variable, id object);
 void detach(weak *variable, void *bits);
+bool is_dead_record(void *bits);
 void drop_dead_record(weak *variable);
 void zero_weak_variables(id object); // Takes the lock itself.
 

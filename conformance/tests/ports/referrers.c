@@ -21,7 +21,7 @@ struct record {
 static struct stripe stripes[STRIPES];
 
 __attribute__((constructor)) static void create_locks(void) {
-    for (size_t i = 0; i < STRIPES; i++) pthread_mutex_init(&stripes[i].mutex, NULL);
+    for (size_t i = 0; i < STRIPES; i++) create_lock(&stripes[i].guard);
 }
 
 static bool uses_records(void) { return is(LEGAL_opaque_weak) || is(FAULT_leak_weak_records); }
@@ -46,11 +46,13 @@ static void leave_record(struct record *record) {
     free(record);
 }
 
+bool is_dead_record(void *bits) { return record_in(bits) && !record_in(bits)->object; }
+
 void drop_dead_record(weak *variable) {
-    struct record *record = record_in(*variable);
-    if (!record || record->object) return;
+    void *bits = *variable;
+    if (!is_dead_record(bits)) return;
     *variable = NULL;
-    leave_record(record);
+    leave_record(record_in(bits));
 }
 
 static void add_referrer(struct referrers *referrers, weak *variable) {
@@ -97,7 +99,7 @@ void *attach(weak *variable, id object) {
     if (!is_counted(object)) return object;
     set_weakly_referenced(object, true);
     // A last release that came before the flag may never look for this variable.
-    if (is_dying(object)) return NULL;
+    if (!is(FAULT_race_store_misses_last_release) && is_dying(object)) return NULL;
     if (!uses_records()) {
         add_referrer(entry_for(object, sizeof(struct referrers)), variable);
         return object;
@@ -135,7 +137,7 @@ static void zero_referrers(struct referrers *referrers) {
 
 void zero_weak_variables(id object) {
     struct stripe *stripe = stripe_of(object);
-    lock(&stripe->mutex);
+    lock(&stripe->guard);
     void *entry = table_get(&stripe->entries, object);
     if (entry && uses_records()) ((struct record *)entry)->object = NULL;
     else if (entry) zero_referrers(entry);
@@ -143,5 +145,5 @@ void zero_weak_variables(id object) {
         table_remove(&stripe->entries, object);
         if (!uses_records()) free_referrers(entry);
     }
-    pthread_mutex_unlock(&stripe->mutex);
+    unlock(&stripe->guard);
 }

@@ -1,4 +1,4 @@
-// Memory, locks and random numbers.
+// Memory and random numbers.
 
 #include "port.h"
 
@@ -32,13 +32,18 @@ struct retired {
     size_t size;
 };
 
+static struct lock quarantine_guard;
+
+__attribute__((constructor)) static void create_quarantine_lock(void) {
+    create_lock(&quarantine_guard);
+}
+
 static void quarantine(struct retired *block, size_t size) {
-    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     static struct retired *oldest, *newest;
     static size_t held;
 
     *block = (struct retired){.size = size};
-    lock(&mutex);
+    lock(&quarantine_guard);
     *(newest ? &newest->newer : &oldest) = block;
     newest = block;
     for (held += size; held > QUARANTINE_BYTES;) {
@@ -47,19 +52,12 @@ static void quarantine(struct retired *block, size_t size) {
         held -= expired->size;
         free(expired);
     }
-    pthread_mutex_unlock(&mutex);
+    unlock(&quarantine_guard);
 }
 
 void retire(void *block, size_t size) {
     if (is(LEGAL_quarantine)) quarantine(block, size);
     else free(block);
-}
-
-void lock(pthread_mutex_t *mutex) {
-    if (!is(LEGAL_sleeping_lock)) pthread_mutex_lock(mutex);
-    else
-        while (pthread_mutex_trylock(mutex) != 0)
-            nanosleep(&(struct timespec){.tv_nsec = 200 * 1000}, NULL);
 }
 
 // Every thread starts from the same seed, so a run can be repeated.

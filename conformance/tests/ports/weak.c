@@ -8,17 +8,19 @@
 
 #define GARBAGE ((void *)(uintptr_t)UINT64_C(0xa3a3a3a3a3a3a3a0))
 
-static void unlock_stripe(void *bits) { pthread_mutex_unlock(&stripe_of(bits)->mutex); }
+static void unlock_stripe(void *bits) { unlock(&stripe_of(bits)->guard); }
 
 // Locks the stripe of the variable's bits, and gives them.
-static void *lock_variable(weak *variable) {
+static void *lock_variable_with(weak *variable, void (*take)(struct lock *)) {
     for (;;) {
         void *bits = *variable;
-        lock(&stripe_of(bits)->mutex);
+        take(&stripe_of(bits)->guard);
         if (*variable == bits) return bits;
         unlock_stripe(bits);
     }
 }
+
+static void *lock_variable(weak *variable) { return lock_variable_with(variable, lock); }
 
 static void unlock_both(void *old, id new) {
     if (is(FAULT_race_store_unlocked)) return;
@@ -34,9 +36,9 @@ static void *lock_both(weak *variable, id new) {
         struct stripe *first = stripe_of(old), *second = stripe_of(new);
         if (first > second && !is(FAULT_race_store_lock_order))
             first = stripe_of(new), second = stripe_of(old);
-        lock(&first->mutex);
+        lock(&first->guard);
         if (second != first || (is(FAULT_store_locks_stripe_twice) && old && new && old != new))
-            lock(&second->mutex);
+            lock(&second->guard);
         if (*variable == old || is(FAULT_race_store_no_recheck)) return old;
         unlock_both(old, new);
     }
@@ -52,32 +54,42 @@ static id storable(id object) {
     return unless_dying(object);
 }
 
+// Points the variable at the object, and gives what it stored: the object may have begun to die
+// since it was checked. The object's stripe is locked.
+static id assign(weak *variable, id object) {
+    void *bits = attach(variable, object);
+    *variable = bits;
+    return bits ? object : NULL;
+}
+
 static id store(weak *variable, id object) {
     id new = storable(object);
     if (is(FAULT_store_dying_keeps_old) && new != object) return NULL;
     void *old = lock_both(variable, new);
     if (!(is(FAULT_store_keeps_old_target) && new)) detach(variable, old);
-    if (!(is(FAULT_store_same_unregisters) && old == new)) *variable = attach(variable, new);
+    id stored = is(FAULT_store_same_unregisters) && old == new ? new : assign(variable, new);
     unlock_both(old, new);
+    if (is(FAULT_race_store_rereads_result)) return *variable;
     if (is(FAULT_store_returns_old) && old) return old;
-    return is(FAULT_store_dying_returns_it) ? object : new;
+    return is(FAULT_store_dying_returns_it) ? object : stored;
 }
 
 static id store_weak(weak *variable, id object) {
     return is(FAULT_store_null_ignored) && !object ? NULL : store(variable, object);
 }
 
-static void initialise(weak *variable, id object) {
-    lock(&stripe_of(object)->mutex);
-    *variable = attach(variable, object);
+static id initialise(weak *variable, id object) {
+    lock(&stripe_of(object)->guard);
+    id stored = assign(variable, object);
     unlock_stripe(object);
+    return stored;
 }
 
 static id init_weak(weak *variable, id object) {
     if (is(FAULT_init_reads_destination)) return store(variable, object);
     if (is(FAULT_init_null_writes_nothing) && !object) return NULL;
     id new = storable(object);
-    if (!(is(FAULT_init_trusts_equal_bits) && *variable == new)) initialise(variable, new);
+    if (!(is(FAULT_init_trusts_equal_bits) && *variable == new)) new = initialise(variable, new);
     return is(FAULT_store_dying_returns_it) ? object : new;
 }
 
@@ -90,7 +102,12 @@ static id retain_target(id object) {
 
 static id load_retained(weak *variable) {
     if (is(FAULT_race_load_unlocked)) return retain_target(*variable);
-    void *bits = lock_variable(variable);
+    void *bits = lock_variable_with(variable, lock_for_reading);
+    if (readers_share_locks() && is_dead_record(bits)) {
+        // Dropping the record is a write.
+        unlock_stripe(bits);
+        bits = lock_variable(variable);
+    }
     id object = retain_target(target_of(bits));
     drop_dead_record(variable);
     if (!(is(FAULT_load_dying_keeps_lock) && bits && !object)) unlock_stripe(bits);
