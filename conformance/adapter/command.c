@@ -18,10 +18,6 @@
 typedef void *id;
 typedef void callback(id object, void *context);
 
-/* Called where the runtime has called back in the middle of something that must be atomic. */
-static void (*pause_hook)(void);
-#define widen_race() (pause_hook ? pause_hook() : (void)0)
-
 #include "class.c"
 #include "identity.c"
 #include "nothing.c"
@@ -45,8 +41,6 @@ static void (*pause_hook)(void);
 #include "adapt.c"
 
 Family arcspec_find_family(void) { return find_family(); }
-
-void arcspec_set_pause(void (*pause)(void)) { pause_hook = pause; }
 
 const char *arcspec_adapt(Objects *objects, bool foundation_pools, callback *damaged) {
     on_damage = damaged;

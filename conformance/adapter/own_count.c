@@ -33,7 +33,6 @@ static id new_own_count(callback *on_dealloc, void *context) {
 
 static Guarded *receiver(id self) {
     Guarded *guarded = (Guarded *)((uintptr_t *)self - CANARIES);
-    widen_race();
     assert(guarded->seal == ALLOCATED && "no message goes to an object that has been freed");
     return guarded;
 }
@@ -71,7 +70,6 @@ static void own_release(METHOD) {
     Guarded *guarded = receiver(self);
     if (change_count(guarded, -1) != 1) return;
     guarded->deallocator = pthread_self();
-    widen_race();
     if (objc_delete_weak_refs) objc_delete_weak_refs(self); /* libobjc2 asks to be told first. */
     own_dealloc(self, selector);
 }

@@ -40,7 +40,7 @@ pub use port::{Activity, Builtin, Claim, Id, Kind, Life, Port, Return, Token};
 pub use report::explain;
 pub use run::{Checker, Strictness};
 pub use search::Campaign;
-pub use trace::{Basis, Failure, Position, Rule, Rules, Symptom};
+pub use trace::{Basis, Failure, Position, Rule, Rules, Stack, Symptom};
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]

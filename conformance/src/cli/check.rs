@@ -4,7 +4,7 @@ use super::outputs::{Outputs, SavedFindings, all_of};
 use super::target::{self, Wrapper};
 use super::{rules, say};
 use crate::lang::{Feature, Features};
-use crate::report::{Finding, Report, Verdict, grouped};
+use crate::report::{Finding, Report, grouped};
 use crate::search::{Campaign, Shard};
 use crate::trace::{KnownFailures, Rule};
 use anyhow::{Context, Result, anyhow};
@@ -17,8 +17,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-/// How long a check under a wrapper may search, unless it is given a budget.
-const WRAPPED_TIME: Duration = Duration::from_secs(30);
+/// How many programs a check under a wrapper runs, unless it is given a budget.
+const WRAPPED_CASES: u64 = 2000;
 
 /// Check runtimes on generated programs, and shrink each failure to a few lines
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ const WRAPPED_TIME: Duration = Duration::from_secs(30);
 Examples:
   arcspec check
   arcspec check build/libobjc.so --out faults
-  arcspec check build/libobjc.so --known-failures known.txt --junit arcspec.xml
+  arcspec check build/libobjc.so --known-failures known --junit arcspec.xml
   arcspec check build/libobjc.so --rule weak --time 10m --shard 2/4
   arcspec check build/libobjc.so --wrapper valgrind
   arcspec check old/libobjc.so new/libobjc.so --html report.html
@@ -48,7 +48,7 @@ pub struct Args {
     /// Leave these features out of every program, such as threads, bulk, races or soaks
     #[arg(long, value_name = "FEATURE", value_delimiter = ',', value_parser = feature)]
     without: Vec<Feature>,
-    /// Run this many programs [default: 40000, or as many as fit in 8 s]
+    /// Run this many programs [default: 40000, or 2000 under a wrapper]
     #[arg(long, value_name = "N")]
     cases: Option<NonZeroU64>,
     /// Search for this long, as in 90s, 10m or 2h
@@ -66,8 +66,9 @@ pub struct Args {
     /// Fail if the library lacks an entry point of Clang's that --without does not name
     #[arg(long)]
     require_all: bool,
-    /// Excuse the rules that this file lists, and fail if one of them passes
-    #[arg(long, value_name = "FILE")]
+    /// Excuse the fault of each script in this folder, such as --out writes, and fail if one passes.
+    /// A file of rule ids excuses every fault under those rules
+    #[arg(long, value_name = "DIR")]
     known_failures: Option<PathBuf>,
     #[command(flatten)]
     wrapper: Wrapper,
@@ -83,6 +84,8 @@ pub fn feature(name: &str) -> Result<Feature, String> {
 }
 
 pub fn main(args: &Args) -> Result<bool> {
+    // `--out` may be the folder of known failures, which are read before it is cleared.
+    let campaign = args.campaign();
     let mut saved = args.outputs.prepare(args.libraries.len())?;
     // The first signal ends the search, and what it has found is still reported.
     let interrupt = Arc::new(AtomicUsize::new(0));
@@ -90,7 +93,9 @@ pub fn main(args: &Args) -> Result<bool> {
         signal_hook::flag::register_usize(signal, Arc::clone(&interrupt), signal as usize)?;
     }
     let (mut reports, mut results) = (Vec::new(), Vec::new());
-    let checked = args.check_all(&interrupt, &mut saved, &mut reports, &mut results);
+    let checked = campaign.and_then(|campaign| {
+        args.check_all(&campaign, &interrupt, &mut saved, &mut reports, &mut results)
+    });
     saved.summary().into_iter().for_each(say);
     let trouble = checked.as_ref().err().map(|error| format!("{error:#}"));
     results.extend([args.outputs.write(&reports, trouble.as_deref()), checked]);
@@ -117,20 +122,21 @@ impl Args {
     /// Adds a report on each library until one cannot be checked, and what came of saving its findings.
     fn check_all(
         &self,
+        campaign: &Campaign,
         interrupt: &Arc<AtomicUsize>,
         saved: &mut SavedFindings,
         reports: &mut Vec<Report>,
         savings: &mut Vec<Result<()>>,
     ) -> Result<()> {
-        let campaign = self.campaign()?;
         say(format_args!("seed {}", campaign.seed));
         let mut libraries = Vec::from_iter(self.libraries.iter().map(|path| Some(path.as_path())));
         libraries.resize(libraries.len().max(1), None);
         for (library, number) in libraries.into_iter().zip(1..) {
             // An error here is met again below, and reported there.
-            let report =
-                self.check(&campaign, library, interrupt, &mut |it| _ = saved.save(number, it))?;
+            let mut report =
+                self.check(campaign, library, interrupt, &mut |it| _ = saved.save(number, it))?;
             savings.push(saved.save(number, &report));
+            saved.name_files(number, &mut report, &self.wrapper.options());
             say(&report);
             let is_unfinished = report.unfinished.is_some();
             reports.push(report);
@@ -154,7 +160,7 @@ impl Args {
         if self.cases.is_some() || self.time.is_some() {
             (campaign.cases, campaign.time) = (self.cases.map(NonZeroU64::get), self.time);
         } else if self.wrapper.is_given() {
-            campaign.time = Some(WRAPPED_TIME);
+            campaign.cases = Some(WRAPPED_CASES);
         }
         (campaign.fail_fast, campaign.require_all) = (self.fail_fast, self.require_all);
         if let Some(path) = &self.known_failures {
@@ -182,11 +188,17 @@ impl Args {
             &target::name(library),
             &|tally, findings| {
                 let (programs, calls) = (grouped(tally.programs), grouped(tally.calls));
-                bar.set_message(format!("{programs} programs, {calls} calls, {findings} findings"));
+                bar.set_message(format!("{programs} programs, {calls} calls, {findings} found"));
             },
             &mut |finding, report| {
                 save(report);
-                if report.verdict_of(finding) == Some(&Verdict::Failed) && finding.reproducible {
+                let is_it = |it: &&Finding| it.script == finding.script;
+                if report
+                    .findings
+                    .iter()
+                    .find(is_it)
+                    .is_some_and(|it| it.verdict.fails() && it.is_shrunk)
+                {
                     bar.suspend(|| say(in_brief(finding)));
                 }
             },

@@ -76,14 +76,15 @@ pub fn main(args: &Args) -> Result<bool> {
     };
     drop(workers);
 
-    match script {
-        Script::Program(_) => {}
-        Script::Soak { .. } => {
-            say("A soak runs again and again while the heap is measured. This is one repeat.\n")
-        }
-        Script::Race(_) => say(format_args!(
-            "The two sides of a race run at once, so it has no steps to show.\n\n{script}"
-        )),
+    if args.port.is_some() {
+        say(format_args!(
+            "Each step shows what the model does. Lines with `>` say what {name} did instead.\n"
+        ));
+    }
+    if let Script::Soak { .. } = script {
+        say("A soak runs again and again while the heap is measured. This is one repeat.\n");
+    } else if script.program().race().is_some() {
+        say("The sides of a race run at once. Here they run one after the other.\n");
     }
     let marks: Vec<_> = departures.iter().map(|departure| departure.failure.position).collect();
     let frames = explain::frames(&script, strict, &marks);

@@ -33,6 +33,9 @@ Examples:
 Exit status: 0 conforms, 1 does not, 2 could not check."
 )]
 struct Cli {
+    /// Exit with 125 in place of 2, so that `git bisect run` skips a build that cannot be checked
+    #[arg(long, global = true)]
+    bisect: bool,
     #[command(subcommand)]
     command: Command,
 }
@@ -76,7 +79,7 @@ pub fn main() -> ExitCode {
         Ok(false) => ExitCode::from(1),
         Err(error) => {
             eprintln!("error: {error:#}");
-            ExitCode::from(2)
+            ExitCode::from(if cli.bisect { 125 } else { 2 })
         }
     }
 }

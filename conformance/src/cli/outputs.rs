@@ -1,6 +1,7 @@
 //! The files that `arcspec check` writes.
 
 use super::folder::{self, Folder};
+use crate::port::library::Family;
 use crate::report::{self, Finding, Report, Verdict};
 use crate::trace::Rule;
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -159,7 +160,7 @@ impl SavedFindings {
     /// Saves the findings of the library with this number, in place of those saved for it before.
     pub fn save(&mut self, library: usize, report: &Report) -> Result<()> {
         let Some(folder) = &self.folder else { return Ok(()) };
-        let is_saved = |it: &&Finding| report.verdict_of(it) != Some(&Verdict::Differs);
+        let is_saved = |it: &&Finding| it.verdict != Verdict::Differs;
         let findings = Vec::from_iter(report.findings.iter().filter(is_saved));
         let old = || self.written.iter().filter(|(number, ..)| *number == library);
         if old().map(|(_, finding, _)| finding).eq(findings.iter().copied()) {
@@ -201,14 +202,30 @@ impl SavedFindings {
         all_of(results)
     }
 
-    /// Says what was saved, and which scripts in the folder only look as if they were.
+    /// Tells each finding of this library where its script is, and how to replay that.
+    pub fn name_files(&self, library: usize, report: &mut Report, options: &[&str]) {
+        let port =
+            ["--port", &report.target].into_iter().chain(report.strict.then_some("--strict"));
+        let port = Vec::from_iter(port.filter(|_| report.family != Family::Builtin));
+        for finding in &mut report.findings {
+            let written =
+                self.written.iter().find(|(number, it, _)| *number == library && it == finding);
+            let path = written
+                .zip(self.folder.as_ref())
+                .map(|((.., name), it)| it.path_of(&files_of(name)[0]));
+            finding.saved = path.map(|path| path.display().to_string());
+            let script = finding.saved.as_ref().or(finding.excused_by.as_ref());
+            finding.replay = script.map(|script| {
+                shell_words::join([&["arcspec", "run", script], &port[..], options].concat())
+            });
+        }
+    }
+
+    /// Says which scripts in the folder only look as if they were saved by this check.
     pub fn summary(&self) -> Vec<String> {
         let Some(folder) = &self.folder else { return Vec::new() };
         let scripts = Vec::from_iter(
             self.written.iter().map(|(.., name)| folder.path_of(&files_of(name)[0])),
-        );
-        let mut lines = Vec::from_iter(
-            scripts.iter().map(|path| format!("saved {} and its .c", path.display())),
         );
         let is_named_for_a_rule = |path: &PathBuf| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -220,10 +237,10 @@ impl SavedFindings {
             Vec::from_iter(entries.map(|entry| entry.path()).filter(is_named_for_a_rule));
         others.retain(|path| !scripts.contains(path));
         others.sort();
-        lines.extend(others.iter().map(|it| {
+        let note = |it: &PathBuf| {
             format!("note: {} is not from this check, and was left alone", it.display())
-        }));
-        lines
+        };
+        others.iter().map(note).collect()
     }
 }
 

@@ -6,7 +6,7 @@ use crate::lang::{Plan, Script};
 use crate::report::Policy;
 use crate::run::{Evidence, Reference};
 use crate::search::Workers;
-use crate::trace::{Event, Observer, Rule};
+use crate::trace::{Event, Observer, Tally};
 use anyhow::{Result, bail};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -53,15 +53,22 @@ pub fn main(args: &Args) -> Result<bool> {
                 String::new()
             };
             let failure = worker.check(script, policy.strictness(), Evidence::Full)?;
-            let overlapped =
-                worker.tally.exercised(Rule::CountRace) + worker.tally.exercised(Rule::WeakRace);
+            let Tally { schedules, rounds, .. } = worker.tally;
+            let race = script.program().race();
             match failure {
-                None if matches!(script, Script::Race(race) if overlapped < u64::from(race.rounds / 4)) =>
+                None if race.is_some_and(|race| {
+                    schedules == 0 && rounds < u64::from(race.parallel / 4).max(1)
+                }) =>
                 {
                     say(format_args!(
-                        "{path}{mode}: skipped: only {overlapped} rounds had two threads running at once"
+                        "{path}{mode}: skipped: only {rounds} rounds had two threads running at once"
                     ));
                     skipped += 1;
+                }
+                None if race.is_some() => {
+                    say(format_args!(
+                        "{path}{mode}: ok under {schedules} schedules, and in {rounds} parallel rounds"
+                    ));
                 }
                 None => say(format_args!("{path}{mode}: ok{}", skipped_statements(script, strict))),
                 Some(failure) => {
@@ -86,9 +93,7 @@ fn skipped_statements(script: &Script, strict: bool) -> String {
             true
         }
     }
-    let skipped =
-        |program| Reference::default().execute(&Plan::new(program), strict, Unwatched).skipped;
-    match script.program().map_or(0, skipped) {
+    match Reference::default().execute(&Plan::new(script.program()), strict, Unwatched).skipped {
         0 => String::new(),
         count => format!(", but {count} of its statements would be invalid and were skipped"),
     }

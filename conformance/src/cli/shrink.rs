@@ -5,14 +5,17 @@ use super::say;
 use super::target::{self, Wrapper};
 use crate::generate::fuzz::{self, Settings, Target};
 use crate::lang::{Script, text};
-use crate::search::{Workers, shrink_script};
+use crate::search::{Limit, Workers, shrink_script};
 use anyhow::{Context, Result, bail};
 use arbitrary::{Arbitrary, Unstructured};
 use clap::ValueEnum;
 use std::io::Read;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+/// About two minutes on a usual port.
+const WORK: Limit = Limit::Work(120_000);
 
 /// Shrink a fuzzer's artifact or a failing script to a few lines
 #[derive(clap::Args)]
@@ -40,9 +43,9 @@ pub struct Args {
     /// Where to save the script [default: beside FILE, with the extension .min.arc]
     #[arg(long, value_name = "FILE.arc")]
     out: Option<PathBuf>,
-    /// Settle for the shortest script so far after this long
-    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = humantime::parse_duration)]
-    time: Duration,
+    /// Settle for the shortest script so far after this long [default: after a fixed amount of work]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    time: Option<Duration>,
     #[command(flatten)]
     wrapper: Wrapper,
 }
@@ -78,7 +81,9 @@ pub fn main(args: &Args) -> Result<bool> {
         if let Some(reason) = worker.description.lacks(script.features()) {
             bail!("{file} cannot run on {}: {reason}", target::name(library));
         }
-        let shrunk = shrink_script(worker, &script, settings.strictness(), args.time)?;
+        let deadline = args.time.and_then(|time| Instant::now().checked_add(time));
+        let limit = deadline.map_or(WORK, Limit::Deadline);
+        let shrunk = shrink_script(worker, &script, settings.strictness(), limit)?;
         let Some((script, failure)) = shrunk else {
             continue;
         };

@@ -16,6 +16,11 @@ impl Wrapper {
         self.wrapper.is_some()
     }
 
+    /// The words that give this option again.
+    pub fn options(&self) -> Vec<&str> {
+        self.wrapper.iter().flat_map(|wrapper| ["--wrapper", wrapper]).collect()
+    }
+
     /// How to start workers on a library, or on the built-in runtime.
     pub fn launch(&self, library: Option<&Path>) -> Result<Launch> {
         let wrapper =

@@ -23,6 +23,8 @@ pub struct Checks {
     pub exact: bool,
     /// Whether every dealloc and release is noted, in order.
     pub noted: bool,
+    /// Whether no load in a race may give null.
+    pub loads_give_objects: bool,
     /// The C to put before a statement (`false`) or after it (`true`).
     pub lines: BTreeMap<(Number, bool), String>,
 }
@@ -98,7 +100,7 @@ impl Checks {
                     .extend(executions().filter(|it| it.was_unregistered).map(|it| it.statement));
             }
             Check::Order => checks.note(steps, recording),
-            Check::Flat | Check::Returns | Check::Race => {}
+            Check::Flat | Check::Returns => {}
         }
         checks
     }

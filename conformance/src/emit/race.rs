@@ -1,132 +1,178 @@
-//! A race as two C functions that two threads call at once, round after round.
+//! A race as C functions that threads call at once, round after round.
+//!
+//! The C has no schedule, so its checks are those that hold in every order of the sides' statements,
+//! which the model is run in to find them.
 
+use super::checks::Checks;
 use super::conditions::indent;
+use super::program::{self, RACE_MARK};
+use super::record::{Explicit, Recording};
 use super::target::Target;
-use crate::lang::{Feature, Move, Operation, Race};
+use crate::lang::{Gives, Operation, Plan, Program, Sort, Statement, Var, walk};
+use crate::run::Reference;
+use crate::trace::{Event, Object, Observer, Slot, Step};
+use std::collections::{BTreeMap, BTreeSet};
 
-/// The variables and functions of a race, and the statement that plays it for up to `seconds`.
+/// How many of a round's objects the C keeps track of.
+pub const OBJECTS: usize = 8;
+
+/// With more orders than this, what weak variables hold is not checked.
+const MOST_ORDERS: usize = 500;
+
+/// The variables and functions of a race, and the statements that play this many batches of rounds.
 /// `suffix` follows each name.
-pub fn translate(race: &Race, target: Target, seconds: u32, suffix: &str) -> (String, String) {
-    let race = &race.legal();
-    let uses_weak = race.features().contains(Feature::Weak);
-    let variables = [format!("x{suffix}[0]"), format!("x{suffix}[1]"), format!("w{suffix}")];
-    let w = &variables[Race::SHARED];
-    let mut registered = [false, false, uses_weak];
-
-    let new = target.new_object(race.kind, "on_dealloc", "NULL", "NULL");
-    let mut set_up = format!("a = {new}, b = {new};\nobjc_retain(a);\n");
-    if uses_weak {
-        set_up += &format!("{w} = POISON;\nobjc_initWeak(&{w}, a);\n");
-    }
-    let sides = [0, 1].map(|side| moves(race, target, side, &variables, &mut registered[side]));
-    let settle = settle(race, &variables, registered);
-
-    let functions = [
-        ("set_up", &set_up),
-        ("one_side", &sides[0]),
-        ("other_side", &sides[1]),
-        ("settle", &settle),
-    ];
-    let mut code = String::new();
-    if sides.iter().any(|side| side.contains(&format!("x{suffix}["))) {
-        code += &format!("static id x{suffix}[2];\n");
-    }
-    if uses_weak {
-        code += &format!("static id {w};\n");
-    }
-    for (name, body) in functions {
-        code += &format!("\nstatic void {name}{suffix}(void) {{\n{}}}\n", indent(body));
-    }
-    let names = functions.map(|(name, _)| format!("{name}{suffix}")).join(", ");
-    (code, format!("race({}, {seconds}, {names});\n", race.rounds))
-}
-
-fn moves(
-    race: &Race,
+pub fn translate(
+    program: &Program,
     target: Target,
-    side: usize,
-    variables: &[String; 3],
-    is_registered: &mut bool,
-) -> String {
-    let (x, w) = (&variables[side], &variables[Race::SHARED]);
-    let (mut code, mut owns) = (String::new(), true);
-    for step in &race.sides[side] {
-        let may_be_null = race.may_clear_w() || !owns && race.gives_up(1 - side);
-        let load = |from| {
-            format!("objc_release(check_load(objc_loadWeakRetained(&{from}), {may_be_null}));\n")
-        };
-        let in_pool = |calls: String| {
-            let calls = format!(
-                "id pool = objc_autoreleasePoolPush();\n{calls}objc_autoreleasePoolPop(pool);\n"
-            );
-            format!("{{\n{}}}\n", indent(&calls))
-        };
-        let mut destroy = || match std::mem::take(is_registered) {
-            true => format!("objc_destroyWeak(&{x});\n"),
-            false => String::new(),
-        };
-        let mut initialise =
-            |call: String| format!("{}{x} = POISON;\n{call};\n{}", destroy(), load(x));
-        code += &match step {
-            Move::Release => format!("held[{side}] = 0;\nobjc_release(a);\n"),
-            Move::Autorelease => in_pool(format!("objc_autorelease(a);\nheld[{side}] = 0;\n")),
-            Move::Retain => "objc_release(objc_retain(a));\n".into(),
-            Move::Claim => in_pool(format!(
-                "objc_release({});\n",
-                target.hand_off(Operation::Claim, Operation::RetainReturn, "a")
-            )),
-            Move::Load => load(w),
-            Move::LoadAutorelease => {
-                in_pool(format!("check_load(objc_loadWeak(&{w}), {may_be_null});\n"))
-            }
-            Move::StoreA => format!("objc_storeWeak(&{w}, a);\n"),
-            Move::StoreB => format!("objc_storeWeak(&{w}, b);\n"),
-            Move::StoreNil => format!("objc_storeWeak(&{w}, NULL);\n"),
-            Move::Init => initialise(format!("objc_initWeak(&{x}, a)")),
-            Move::WeakCopied => initialise(format!("objc_copyWeak(&{x}, &{w})")),
-            Move::WeakMoved => initialise(format!("objc_moveWeak(&{x}, &{w})")),
-            Move::Destroy => destroy(),
-        };
-        owns &= !matches!(step, Move::Release | Move::Autorelease);
-        *is_registered |= matches!(step, Move::Init | Move::WeakCopied | Move::WeakMoved);
+    batches: u32,
+    suffix: &str,
+) -> (String, String) {
+    let explicit = Explicit::balanced(program, false, false);
+    let mut recording = Recording::new(&explicit.program, false);
+    // Any load may give another result in another order.
+    recording.indeterminate.insert(0);
+    let mut checks = Checks::default();
+    for execution in &recording.executions {
+        let is_store = execution.call.is_some_and(|it| it.operation.row().gives == Gives::Stored);
+        checks.results.extend(is_store.then_some(execution.statement));
+        let is_last = execution.was_unregistered && execution.statement >= explicit.cleanup;
+        checks.untouched.extend(is_last.then_some(execution.statement));
     }
-    code
+    let outcomes = outcomes(program);
+    checks.loads_give_objects =
+        outcomes.as_ref().is_some_and(|all| all.iter().all(|it| !it.loaded_nil));
+    let it = program::translate(&explicit, &recording, &checks, target, suffix);
+    let (set_up, rest) = it.body.split_once(RACE_MARK).unwrap_or((&it.body, ""));
+
+    let mortals = recording
+        .origins
+        .iter()
+        .zip(0..)
+        .skip(1)
+        .take(OBJECTS)
+        .filter(|(it, _)| it.kind.is_mortal());
+    let gone =
+        Vec::from_iter(mortals.map(|(_, number)| format!("lives[k][{}].deallocs", number - 1)));
+    let mut settle = final_state(program, &outcomes.unwrap_or_default(), suffix) + rest;
+    if !gone.is_empty() && recording.left_over.is_empty() && program::tracks_objects(&recording) {
+        settle += &format!("assert({});\n", gone.join(" && "));
+    }
+    let function =
+        |name, body| format!("\nstatic void {name}{suffix}(void) {{\n{}}}\n", indent(body));
+    let mut code = it.definitions + &function("set_up", set_up);
+    let mut calls = String::new();
+    for (side, body) in it.sides.iter().enumerate() {
+        code += &format!("\nstatic void side_{}{suffix}(void) {{\n{}}}\n", side + 1, indent(body));
+        calls += &format!("sides[{side}] = side_{}{suffix};\n", side + 1);
+    }
+    (
+        code + &function("settle", &settle),
+        format!("{calls}race({batches}, set_up{suffix}, settle{suffix});\n"),
+    )
 }
 
-/// With both sides done, checks what they left, and lets `a` and then `b` go.
-fn settle(race: &Race, variables: &[String; 3], registered: [bool; 3]) -> String {
-    let each = |line: &dyn Fn(&str) -> String| -> String {
-        (0..3).filter(|&number| registered[number]).map(|number| line(&variables[number])).collect()
+/// What one order of a race leaves.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Outcome {
+    /// For each registered weak variable: the object that it was last given, and whether a move may
+    /// have made it null since.
+    weak: BTreeMap<Slot, (u32, bool)>,
+    loaded_nil: bool,
+    is_over: bool,
+}
+
+impl Observer for Outcome {
+    fn event(&mut self, event: Event) -> bool {
+        let Event::Leave(call, result) = event else { return true };
+        let source = self.weak.get(&call.from).copied().unwrap_or_default();
+        match (call.operation.row().sorts, call.operation.row().gives) {
+            _ if self.is_over => {}
+            (_, Gives::Loaded) => self.loaded_nil |= result == Object::NIL,
+            (_, Gives::Stored) => _ = self.weak.insert(call.to, (call.object.0, false)),
+            ([Some(Sort::Weak), _], _) => {
+                self.weak.insert(call.to, source);
+                self.weak
+                    .insert(call.from, (source.0, source.1 || call.operation == Operation::Move));
+            }
+            _ if call.operation == Operation::Destroy => _ = self.weak.remove(&call.from),
+            _ => {}
+        }
+        true
+    }
+
+    fn step(&mut self, step: Option<Step>) {
+        self.is_over |= step.is_none();
+    }
+}
+
+/// What each order leaves, unless there are too many, or objects would be numbered differently.
+fn outcomes(program: &Program) -> Option<BTreeSet<Outcome>> {
+    let at = program.statements.iter().position(|it| matches!(it, Statement::Race(_)))?;
+    let (set_up, race) = (&program.statements[..at], &program.statements[at]);
+    let mut is_plain = true;
+    walk(race.body(), &mut |it| {
+        is_plain &= matches!(it, Statement::Do { .. } | Statement::Side(_))
+    });
+    // Nothing comes between a return and its claim.
+    let sides = race
+        .body()
+        .iter()
+        .map(|side| Vec::from_iter(side.body().chunk_by(Statement::is_claimed_by)));
+    let sides = Vec::from_iter(sides);
+    // A race that never runs keeps the variables in the slots that they have in `program`.
+    let start = [set_up, &[Statement::repeat(0, vec![race.clone()])]].concat();
+    let (mut open, mut outcomes, mut orders) =
+        (vec![(start, vec![0; sides.len()])], BTreeSet::new(), 0);
+    while let Some((statements, done)) = open.pop() {
+        let before = open.len();
+        for (side, calls) in sides.iter().enumerate() {
+            if let Some(next) = calls.get(done[side]) {
+                let (mut statements, mut done) = (statements.clone(), done.clone());
+                statements
+                    .push(Statement::On { thread: Var::plain(side as u16), body: next.to_vec() });
+                done[side] += 1;
+                open.push((statements, done));
+            }
+        }
+        if open.len() == before {
+            orders += 1;
+            let plan_of = Program::from(statements);
+            outcomes.insert(
+                Reference::default()
+                    .execute(&Plan::new(&plan_of), false, Outcome::default())
+                    .observer,
+            );
+        }
+        if orders > MOST_ORDERS || !is_plain {
+            return None;
+        }
+    }
+    Some(outcomes)
+}
+
+/// Asserts that the weak variables hold what one of the orders leaves, if there is a choice.
+fn final_state(program: &Program, outcomes: &BTreeSet<Outcome>, suffix: &str) -> String {
+    let plan = Plan::new(program);
+    let is_simple = plan.arrays.iter().all(|it| it.sort != Sort::Weak || it.length == 1);
+    let holds = |(&slot, &(object, may_be_nil)): (&Slot, &(u32, bool))| {
+        let variable = format!("&{}{suffix}[k]", plan.slot_name(Sort::Weak, slot));
+        let nil = format!("holds({variable}, OBJECTS)");
+        match object.checked_sub(1) {
+            None => nil,
+            Some(number) if may_be_nil => format!("(holds({variable}, {number}) || {nil})"),
+            Some(number) => format!("holds({variable}, {number})"),
+        }
     };
-    let keeps_a = (0..2).filter(|&side| !race.gives_up(side));
-    let mut code =
-        String::from_iter(keeps_a.map(|side| format!("held[{side}] = 0;\nobjc_release(a);\n")));
-    code += "assert(a_is_gone);\n";
-    code += &each(&|it| format!("objc_release(check_load(objc_loadWeakRetained(&{it}), true));\n"));
-    if let Some(keepers) = race.keepers_of_b() {
-        let keepers = Vec::from_iter(keepers.iter().filter(|&&it| registered[it]));
-        let loads =
-            keepers.iter().map(|&&it| format!("objc_loadWeakRetained(&{}) == b", variables[it]));
-        let mut loads = Vec::from_iter(loads);
-        loads.dedup();
-        code += &format!("assert({});\nobjc_release(b);\n", loads.join(" || "));
+    let states = BTreeSet::from_iter(
+        outcomes.iter().map(|it| Vec::from_iter(it.weak.iter().map(holds)).join(" && ")),
+    );
+    let is_tracked =
+        outcomes.iter().flat_map(|it| it.weak.values()).all(|it| it.0 as usize <= OBJECTS);
+    let can_check =
+        is_simple && is_tracked && program::tracks_objects(&Recording::new(program, false));
+    match Vec::from_iter(states).as_slice() {
+        states if !can_check || states.is_empty() || states[0].is_empty() => String::new(),
+        [state] => format!("assert({state});\n"),
+        states => format!("assert(({}));\n", states.join(") ||\n       (")),
     }
-    let let_b_go = "objc_release(take(&b));\nassert(b_is_gone);\n";
-    if !registered.contains(&true) {
-        return code + let_b_go;
-    }
-    let destroy_first = [
-        "id old = b;\n".into(),
-        each(&|it| format!("objc_destroyWeak(&{it});\n{it} = old;\n")),
-        let_b_go.into(),
-        each(&|it| format!("assert({it} == old);\n")),
-    ];
-    let destroy_last =
-        each(&|it| format!("assert(!objc_loadWeakRetained(&{it}));\nobjc_destroyWeak(&{it});\n"));
-    code + "/* Destroying first finds a stale registration, and letting `b` go first finds a missing one. */\n"
-        + &format!(
-            "if (meetings[0] & 2) {{\n{}}} else {{\n{}}}\n",
-            indent(&destroy_first.concat()),
-            indent(&format!("{let_b_go}{destroy_last}"))
-        )
 }

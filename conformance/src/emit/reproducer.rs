@@ -7,7 +7,7 @@ use super::target::Target;
 use super::text::{comment, shell_word};
 use super::{program, race, source};
 use crate::lang::{
-    Effect, Feature, Operation, Plan, Program, Race, Script, Statement, Var, with_cleanup,
+    Effect, Feature, Operation, Plan, Program, Script, Statement, Var, with_cleanup,
 };
 use crate::lang::{Operand, walk, walk_mut};
 use crate::port::library::Family;
@@ -15,10 +15,8 @@ use crate::trace::{Failure, Rule, Symptom};
 use std::collections::BTreeSet;
 use std::path::Path;
 
-/// The fewest rounds of a race that should overlap, and for how long it is tried, since a
-/// reproducer gets only one try.
-const RACE_ROUNDS: u32 = 1_000_000;
-const RACE_SECONDS: u32 = 4;
+/// How many batches of rounds a race has, which takes a few seconds where the fault is absent.
+const BATCHES: u32 = 300;
 
 /// How long a program that hangs is left to do so. One that does not takes milliseconds.
 const HANG_SECONDS: u32 = 5;
@@ -41,13 +39,10 @@ impl Reproducer<'_> {
     /// comment says how to build it.
     pub fn to_c(&self) -> String {
         let target = Target::One(self.family, self.mode);
-        let (mut seconds, mut caveat) = (HANG_SECONDS, "");
+        let mut caveat = "";
+        let is_race = self.script.program().race().is_some();
         let (definitions, body) = match self.script {
-            Script::Race(found) => {
-                seconds += 4 * RACE_SECONDS;
-                let rounds = found.rounds.max(RACE_ROUNDS);
-                race::translate(&Race { rounds, ..found.clone() }, target, RACE_SECONDS, "")
-            }
+            Script::Program(found) if is_race => race::translate(found, target, BATCHES, ""),
             Script::Program(found) | Script::Soak { program: found, .. } => {
                 let (explicit, steps) = self.explicit(found);
                 let recording = Recording::new(&explicit.program, self.strict && !explicit.is_soak);
@@ -69,11 +64,10 @@ impl Reproducer<'_> {
                 }
             }
         };
-        let alarm =
-            match self.failure.symptom == Symptom::Hang || matches!(self.script, Script::Race(_)) {
-                true => format!("alarm({seconds});\n"),
-                false => String::new(),
-            };
+        let alarm = match self.failure.symptom == Symptom::Hang && !is_race {
+            true => format!("alarm({HANG_SECONDS});\n"),
+            false => String::new(),
+        };
         let calls = format!("{definitions}{body}");
         let at_call_site = |claim: &&Operation| {
             claim.has(Effect::Claims) && calls.contains(&format!("{claim}(objc_"))
@@ -129,10 +123,14 @@ impl Reproducer<'_> {
             _ => ("libarcrt.so".into(), "LD_LIBRARY_PATH=.".into()),
         };
         let checker = if *rule == Rule::SafetyMemory { " valgrind --error-exitcode=1" } else { "" };
+        let places = failure.stacks.iter().filter(|stack| !stack.frames.is_empty());
+        let places = String::from_iter(
+            places.map(|it| format!("\nWhere {}: {}", it.title, it.frames.join(" < "))),
+        );
         // Old runtimes name functions that only their Foundation defines.
         let lenient = if family == Family::Libobjc2 { " -Wl,--allow-shlib-undefined" } else { "" };
         format!(
-            "{rule}: {}\nExpected: {expected}. Observed: {observed}.{caveat}\n    \
+            "{rule}: {}\nExpected: {expected}. Observed: {observed}.{places}{caveat}\n    \
              cc -o {name} {name}.c {} -ldl -pthread{lenient}\n    {launch}{checker} ./{name}",
             rule.requirement(),
             shell_word(&library),

@@ -5,7 +5,7 @@ use super::program::translate;
 use super::record::{Explicit, Recording};
 use super::target::Target;
 use crate::generate::{Generator, Suite};
-use crate::lang::{Feature, Features, Kind, Operation, Program, Race, Script, scenarios};
+use crate::lang::{Feature, Features, Kind, Operation, Program, Script, scenarios};
 use crate::port::usable_features;
 use crate::trace::Object;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -33,14 +33,14 @@ pub struct Test {
 pub enum Body {
     /// A determinate program, and how often to repeat it at first if it is a soak.
     Program(Explicit, Option<u32>),
-    Race(Race),
+    Race(Program),
 }
 
 impl Test {
     /// What is left of `script` when all that depends on a port's legal choices is taken out.
     pub fn new(name: String, script: &Script) -> Option<Self> {
         let body = match script {
-            Script::Race(race) => Body::Race(race.clone()),
+            Script::Program(program) if program.race().is_some() => Body::Race(program.clone()),
             Script::Program(program) => Body::Program(determinate(program, false)?.0, None),
             Script::Soak { repeats, program } => {
                 Body::Program(determinate(program, true)?.0, Some(*repeats))
@@ -55,7 +55,7 @@ impl Test {
             Body::Program(Explicit { program, .. }, Some(repeats)) => {
                 Script::Soak { repeats, program }
             }
-            Body::Race(race) => Script::Race(race),
+            Body::Race(program) => Script::Program(program),
         }
     }
 }
@@ -144,7 +144,7 @@ impl Selection {
         }
         let candidate = |number| {
             let script = generator.case(self.seed, suite, turn << 32 | number);
-            let (explicit, recording) = determinate(script.program()?, suite == Suite::Soaks)?;
+            let (explicit, recording) = determinate(script.program(), suite == Suite::Soaks)?;
             let repeats =
                 if let Script::Soak { repeats, .. } = script { Some(repeats) } else { None };
             let length = explicit.cleanup;

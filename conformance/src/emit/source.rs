@@ -20,18 +20,19 @@ macro_rules! adapter {
 
 /// Each piece of C, after the names that it provides. A piece uses only those above it.
 const PIECES: &[(&str, &str)] = &[
+    ("usleep", "#define _GNU_SOURCE\n"),
     ("assert", "#undef NDEBUG\n#include <assert.h>\n"),
     ("mallinfo2", "#include <malloc.h>\n"),
     ("pthread_t pthread_key_t", "#include <pthread.h>\n"),
     ("sched_yield", "#include <sched.h>\n"),
     ("sem_t", "#include <semaphore.h>\n"),
+    ("SIGUSR1", "#include <signal.h>\n"),
     ("atomic_compare_exchange_weak", "#include <stdatomic.h>\n"),
     ("bool true false", "#include <stdbool.h>\n"),
     ("uintptr_t UINTPTR_MAX", "#include <stdint.h>\n"),
     ("snprintf", "#include <stdio.h>\n"),
     ("NULL size_t", "#include <stdlib.h>\n"),
-    ("strcmp strlen", "#include <string.h>\n"),
-    ("time_t", "#include <time.h>\n"),
+    ("memset strcmp strlen", "#include <string.h>\n"),
     ("alarm", "#include <unistd.h>\n"),
     ("id", "\ntypedef void *id, callback(id self, void *context);\n"),
     ("arc_port_new", "extern id arc_port_new(callback *on_dealloc, void *context);\n"),
@@ -69,9 +70,10 @@ const PIECES: &[(&str, &str)] = &[
     ("on_thread Thread", include_str!("c/on_thread.c")),
     ("exit_thread", include_str!("c/exit_thread.c")),
     ("soak", include_str!("c/soak.c")),
-    ("widen_race", "#define widen_race() (void)0\n"),
     ("race", include_str!("c/race.c")),
-    ("check_load", include_str!("c/check_load.c")),
+    ("not_null", "static id not_null(id object) { return assert(object), object; }\n"),
+    ("borrow", include_str!("c/borrow.c")),
+    ("holds", include_str!("c/holds.c")),
     ("define_class METHOD", adapter!("class.c")),
     ("identity", adapter!("identity.c")),
     ("nothing", adapter!("nothing.c")),
@@ -114,14 +116,12 @@ pub fn support(code: &str) -> String {
             let is_paragraph = text.starts_with("/*") && text.lines().count() > 2;
             pieces.push(format!("{}{text}", if is_paragraph { "\n" } else { "" }));
             needed.extend(identifiers(text));
-            // A piece may declare a runtime's symbols, or define its own version of an earlier one.
+            // A piece may declare a runtime's symbols.
             let declared = text.lines().filter(|line| line.starts_with("extern ")).flat_map(words);
-            let declared =
-                declared.filter(|name| name.contains("objc_") && *name != "objc_release");
-            let defined =
-                text.lines().filter_map(|line| words(line.strip_prefix("#define")?).next());
-            for name in declared.filter(|name| !mentions(code, name)).chain(defined) {
-                needed.remove(name);
+            for name in declared.filter(|name| name.contains("objc_") && *name != "objc_release") {
+                if !mentions(code, name) {
+                    needed.remove(name);
+                }
             }
         }
     }

@@ -10,8 +10,8 @@ use super::text::{comment, literal};
 use super::{program, race};
 use crate::lang::{Feature, Features, Operation};
 
-/// For how long a race is tried, if its rounds seldom overlap.
-const RACE_SECONDS: u32 = 1;
+/// How many batches of rounds a race has.
+const BATCHES: u32 = 6;
 
 /// What a library may lack, besides entry points.
 const HOOKS: [&str; 6] = [
@@ -64,7 +64,7 @@ pub fn suite(tests: &[Test], without: Features, origin: &str) -> [(&'static str,
 fn function(test: &Test, number: usize) -> String {
     let suffix = format!("_{number}");
     let (definitions, body) = match &test.body {
-        Body::Race(race) => race::translate(race, Target::Any, RACE_SECONDS, &suffix),
+        Body::Race(race) => race::translate(race, Target::Any, BATCHES, &suffix),
         Body::Program(explicit, repeats) => {
             let recording = Recording::new(&explicit.program, false);
             let checks =
@@ -90,7 +90,11 @@ fn function(test: &Test, number: usize) -> String {
         .map(String::from);
     let constructors =
         CONSTRUCTORS.iter().map(|name| format!("objects.{name}")).filter(|it| code.contains(it));
-    let macros = [("STORE_STRONG", "objc_storeStrong"), ("attach", "objc_setAssociatedObject")];
+    let macros = [
+        ("STORE_STRONG", "objc_storeStrong"),
+        ("attach", "objc_setAssociatedObject"),
+        ("holds", "objc_loadWeakRetained"),
+    ];
     let in_macros = macros
         .into_iter()
         .filter(|(name, _)| mentions(&code, name))

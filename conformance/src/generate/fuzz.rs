@@ -1,11 +1,11 @@
 //! What the fuzz targets do with their bytes. `docs/checking.md` says how to run them.
 
-use super::Generator;
 use super::mix::Choices;
+use super::{Generator, Profile, Trigger};
 use crate::lang::{Feature, Features, Plan, Program, Script};
 use crate::port::library::Library;
 use crate::port::{Builtin, Port, usable_features};
-use crate::run::{Checker, Strictness};
+use crate::run::{Checker, Reference, Strictness};
 use crate::trace::{Failure, KnownFailures, Rules};
 use anyhow::{Context, Result, bail};
 use arbitrary::{Arbitrary, Unstructured};
@@ -61,6 +61,8 @@ pub struct Settings {
     pub without: Features,
     /// `ARCSPEC_KNOWN_FAILURES`: the rules that may be broken.
     pub known: Rules,
+    /// The scripts, if that is a folder, whose faults may be met.
+    pub known_scripts: Vec<Script>,
     /// Whether programs switch threads often.
     pub threaded: bool,
 }
@@ -92,9 +94,10 @@ impl Settings {
             };
             list.to_string_lossy().split(',').map(feature).collect()
         })?;
-        self.known = variable("ARCSPEC_KNOWN_FAILURES", |path| {
-            Ok(KnownFailures::load(path.as_ref())?.rules)
-        })?;
+        let known =
+            variable("ARCSPEC_KNOWN_FAILURES", |path| Ok(KnownFailures::load(path.as_ref())?))?;
+        self.known = known.rules;
+        self.known_scripts = known.scripts.into_iter().map(|(_, script)| script).collect();
         Ok(())
     }
 
@@ -126,6 +129,7 @@ fn variable<T: Default>(name: &'static str, read: impl FnOnce(OsString) -> Resul
 pub struct Fuzzer {
     settings: Settings,
     features: Features,
+    triggers: Vec<Trigger>,
     check: Box<CheckPlan>,
 }
 
@@ -147,7 +151,10 @@ impl Fuzzer {
 
     fn on(port: &'static (impl Port + Sync), settings: Settings) -> Self {
         let (mut checker, strictness) = (Checker::new(port), settings.strictness());
+        // No script can be tried here, since its fault would take the fuzzer with it.
+        let trigger = |script| Trigger::new(script, settings.strict).on_every_kind();
         Self {
+            triggers: settings.known_scripts.iter().map(trigger).collect(),
             settings,
             features: port.features(),
             check: Box::new(move |plan| checker.check_plan(plan, strictness)),
@@ -167,6 +174,13 @@ impl Fuzzer {
         let off_topic = self.settings.threaded && !plan.features.contains(Feature::Threads);
         if off_topic || !is_drawn(&input.words, plan.steps) {
             return Ok(false);
+        }
+        if !self.triggers.is_empty() {
+            let script = Script::Program(program.clone());
+            let profile = Profile::new(&script, self.settings.strict, &Reference::default());
+            if self.triggers.iter().any(|trigger| trigger.is_in(&profile)) {
+                return Ok(false);
+            }
         }
         match (self.check)(&plan) {
             Ok(()) => Ok(true),

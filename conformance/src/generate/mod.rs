@@ -9,13 +9,17 @@ mod dice;
 pub(crate) mod fuzz;
 mod mix;
 mod properties;
+mod races;
 pub(crate) mod shrink;
 mod statements;
 #[cfg(test)]
 mod tests;
+mod trigger;
+
+pub(crate) use trigger::{Profile, Trigger};
 
 use crate::lang::clear_weak_variables_last;
-use crate::lang::{Feature, Features, Kind, Move, Plan, Program, Race, Script};
+use crate::lang::{Feature, Features, Plan, Program, Script};
 use crate::port::{Port, usable_features};
 use crate::trace::Rule;
 use dice::Dice;
@@ -24,7 +28,6 @@ use rand_xoshiro::SplitMix64;
 use rand_xoshiro::rand_core::{RngCore, SeedableRng};
 use serde::{Deserialize, Serialize};
 use statements::Writer;
-use strum::VariantArray;
 
 /// A family of generated scripts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -34,9 +37,11 @@ pub(crate) enum Suite {
     Programs,
     /// Short programs that are repeated while the heap is measured.
     Soaks,
-    /// Two threads in parallel.
+    /// Races with long sides, or three of them.
     Races,
-    /// The example of each rule. They are not drawn at random, and there are only so many.
+    /// The race of each pair of steps. They are not drawn at random, and there are only so many.
+    Pairs,
+    /// The example of each rule, of which the same holds.
     Examples,
 }
 
@@ -75,24 +80,6 @@ const SCALES: [(Scale, u32); 5] = [
 const SOAK_SCALES: [(Scale, u32); 3] =
     [(Scale::None, 600), (Scale::Dozen, 300), (Scale::Pages, 100)];
 
-/// The classic races.
-const PAIRS: [[&[Move]; 2]; 11] = {
-    use Move::{Claim, Destroy, Init, Load, Release, Retain, StoreA, StoreB, StoreNil, WeakCopied};
-    [
-        [&[Release, Load], &[Release]],
-        [&[Retain, Retain, Release], &[Retain, Retain, Release]],
-        [&[StoreB, StoreA], &[StoreNil, StoreB]],
-        [&[WeakCopied], &[StoreB]],
-        [&[Move::WeakMoved], &[StoreB]],
-        [&[Release], &[Release]],
-        [&[Claim, Claim], &[Claim, Claim]],
-        [&[Release, Load], &[StoreB, Release]],
-        [&[Release, WeakCopied], &[StoreNil, Release]],
-        [&[StoreB, StoreA, StoreB], &[StoreA, StoreB, StoreA]],
-        [&[Init, Release, Destroy], &[Init, Release, Load]],
-    ]
-};
-
 impl Generator {
     /// A generator of all that `port` can run.
     pub fn for_port(port: &impl Port, strict: bool) -> Self {
@@ -125,7 +112,8 @@ impl Generator {
                 let repeats = if Plan::new(&program).steps <= 6 { 600 } else { 16 };
                 Script::Soak { repeats, program }
             }
-            Suite::Races => Script::Race(self.race(number, words)),
+            Suite::Races => Script::Program(self.race(number, words)),
+            Suite::Pairs => Script::Program(self.pair(number)),
             Suite::Examples => self.examples().swap_remove(number as usize),
         }
     }
@@ -146,25 +134,5 @@ impl Generator {
         threaded: bool,
     ) -> Program {
         Writer::new(choices.mix(self.features, self.strict, threaded), words).program().into()
-    }
-
-    /// Each race is built around one classic pair of moves, with others at random around them.
-    fn race(&self, number: u64, mut words: impl Iterator<Item = u64>) -> Race {
-        let mut dice = || Dice(words.next().unwrap_or(0));
-        let usable = |step: &Move| self.features.is_superset(step.features());
-        let moves: Vec<_> = Move::VARIANTS.iter().copied().filter(usable).collect();
-        let kinds = [Kind::Plain, Kind::OwnCount, Kind::Block];
-        let kinds: Vec<_> =
-            kinds.into_iter().filter(|kind| self.features.is_superset(kind.needs())).collect();
-        let lap = number as usize / PAIRS.len();
-        let sides = PAIRS[number as usize % PAIRS.len()].map(|pair| {
-            let mut side: Vec<_> = pair.iter().copied().filter(usable).collect();
-            let mut dice = dice();
-            for _ in 0..if lap < kinds.len() || moves.is_empty() { 0 } else { dice.below(3) } {
-                side.insert(dice.below(side.len() as u32 + 1) as usize, dice.pick(&moves));
-            }
-            side
-        });
-        Race { rounds: 4000, kind: kinds[lap % kinds.len()], sides }
     }
 }

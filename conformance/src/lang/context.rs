@@ -3,7 +3,7 @@
 //! The executor skips a misplaced statement, so no program is invalid. But one in a script is a
 //! mistake, so the parser refuses it, and the generator and shrinker never write one.
 
-use super::{Effect, Index, Operand, Operation, Sort, Statement};
+use super::{Effect, Index, Operand, Operation, Race, Sort, Statement};
 
 /// The blocks that a statement is inside.
 #[derive(Clone, Copy, Debug, Default)]
@@ -12,6 +12,8 @@ pub struct Context {
     pub on_thread: bool,
     pub in_run_loop: bool,
     pub in_repeat: bool,
+    pub in_race: bool,
+    pub in_side: bool,
 }
 
 impl Context {
@@ -23,6 +25,8 @@ impl Context {
             Statement::On { .. } => Self { on_thread: true, ..outside_loop },
             Statement::RunLoop(_) => Self { in_run_loop: true, ..self },
             Statement::Repeat { .. } => Self { in_repeat: true, ..self },
+            Statement::Race(_) => Self { in_race: true, ..self },
+            Statement::Side(_) => Self { in_side: true, ..self },
             Statement::Do { .. } | Statement::Expect(_) => self,
         }
     }
@@ -40,6 +44,9 @@ impl Context {
         let changes_thread =
             matches!(statement, Statement::On { .. }) || operation == Some(Operation::Exit);
         let is_body_of_immortal = matches!(statement, Statement::New { kind, body, .. } if !kind.is_mortal() && !body.is_empty());
+        let race = if let Statement::Race(race) = statement { Some(race) } else { None };
+        let is_nested =
+            self.in_dealloc || self.on_thread || self.in_run_loop || self.in_repeat || self.in_race;
         let objections = [
             (uses_i && !self.in_repeat, "`i` has a value only inside `repeat`"),
             (names_dealloc && !self.in_dealloc, "`self` and `local` exist only in a dealloc body"),
@@ -60,6 +67,24 @@ impl Context {
             (
                 operation == Some(Operation::Wait) && !self.in_run_loop,
                 "`wait` belongs inside `run-loop`",
+            ),
+            (race.is_some() && is_nested, "a race cannot be inside another block"),
+            (
+                race.is_some_and(|race| !(2..=Race::MAX_SIDES).contains(&race.sides.len())),
+                "a race has two or three sides",
+            ),
+            (race.is_some_and(|race| race.conflict().is_some()), "its sides share a variable"),
+            (
+                matches!(statement, Statement::Side(_)) != (self.in_race && !self.in_side),
+                "a race holds sides, and nothing else does",
+            ),
+            (
+                matches!(operation, Some(Operation::Count | Operation::Peek)) && self.in_side,
+                "what this reads means nothing during a race",
+            ),
+            (
+                operation == Some(Operation::StoreUnretained) && !self.in_side,
+                "`weak-unretained` belongs in a side of a race",
             ),
         ];
         objections.into_iter().find_map(|(applies, objection)| applies.then_some(objection))

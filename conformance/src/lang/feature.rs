@@ -78,7 +78,7 @@ pub enum Feature {
     Bulk,
     /// More than one thread, and thread exit.
     Threads,
-    /// Two threads that run in parallel.
+    /// Threads whose calls overlap.
     Races,
     /// Repeating a program while the heap is measured.
     Soaks,
@@ -158,7 +158,6 @@ impl Feature {
             | Self::Peek => weak,
             Self::LoadAutorelease => weak | Self::Pools,
             Self::DyingSelf => Self::Bodies.into(),
-            Self::Races => Self::Retain.into(),
             _ => Features::empty(),
         }
     }

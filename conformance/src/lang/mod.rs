@@ -3,6 +3,7 @@
 mod cleanup;
 mod context;
 mod feature;
+mod first_races;
 mod kind;
 mod lex;
 mod operation;
@@ -28,5 +29,5 @@ pub use program::{
     Expectation, Index, MAX_NESTING, MAX_STEPS, MAX_THREADS, MAX_VARIABLES, Operand, Program,
     Statement, Var, walk, walk_mut,
 };
-pub use race::{Move, Race};
+pub use race::{Race, Turn};
 pub use script::Script;

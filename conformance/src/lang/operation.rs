@@ -170,6 +170,7 @@ operations! {
     InitWeak          []                     Assigns(Weak, Strong)       "objc_initWeak"                           Stored   [Weak]              0 []                       [];
     StoreWeakOrNil    ["weak-or-nil"]        Assigns(Weak, Strong)       "objc_storeWeakOrNil"                     Stored   [WeakOrNil]         2 []                       [StoreWeak];
     InitWeakOrNil     []                     Assigns(Weak, Strong)       "objc_initWeakOrNil"                      Stored   [WeakOrNil]         0 []                       [];
+    StoreUnretained   ["weak-unretained"]    Assigns(Weak, Unretained)   "a weak store with no reference"          Stored   [Weak]              0 []                       [];
     Load              ["load"]               MayAssign(Strong, Weak)     "objc_loadWeakRetained"                   Loaded   [Load]              4 []                       [];
     LoadAutorelease   ["load-autorelease"]   Takes(Weak)                 "objc_loadWeak"                           Loaded   [LoadAutorelease]   2 [Pools]                  [Load];
     Copy              ["copy"]               Assigns(Weak, Weak)         "objc_copyWeak"                           Nothing  [Copy]              2 []                       [];

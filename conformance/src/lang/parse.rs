@@ -2,9 +2,9 @@
 
 use super::lex::{Lexer, Token};
 use super::text::SyntaxError;
-use super::{Context, Effect, Expectation, Feature, Form, Index, Kind, Move, Operand, Operation};
+use super::{Context, Effect, Expectation, Feature, Form, Index, Operand, Operation};
 use super::{MAX_NESTING, MAX_STEPS, MAX_VARIABLES};
-use super::{Plan, Program, Race, Script, Sort, Statement, Var};
+use super::{Plan, Program, Race, Script, Sort, Statement, Turn, Var, first_races};
 use std::collections::{HashMap, HashSet};
 
 type Parsed<T> = Result<T, SyntaxError>;
@@ -26,8 +26,9 @@ pub(super) fn script(text: &str) -> Parsed<Script> {
     };
     parser.lexer.skip_breaks();
     let start = parser.lexer.offset;
-    if parser.lexer.eat_word("race") {
-        return parser.race().map(Script::Race);
+    let mut ahead = parser.lexer.clone();
+    if ahead.eat_word("race") && ahead.word().starts_with(|c: char| c.is_ascii_digit()) {
+        return script(&first_races::migrate(&mut ahead)?);
     }
     if !parser.lexer.eat_word("soak") {
         return parser.program(start).map(Script::Program);
@@ -35,7 +36,7 @@ pub(super) fn script(text: &str) -> Parsed<Script> {
     let repeats = parser.lexer.number(Script::MAX_REPEATS)?;
     parser.end_of_statement()?;
     let program = parser.program(start)?;
-    if Plan::new(&program).features.contains(Feature::Threads) {
+    if !Plan::new(&program).features.is_disjoint(Feature::Threads | Feature::Races) {
         return Err(parser
             .lexer
             .error(start, "a soak runs on one thread, so it cannot name others"));
@@ -58,6 +59,18 @@ fn verbs_used_as_names(text: &str) -> HashSet<Operation> {
         found.extend(operation.filter(|_| declaring || lexer.continues_a_variable()));
     }
     found
+}
+
+/// Names the verb that `word` is nearest to, if it looks like a slip of the pen.
+fn suggestion(word: &str) -> String {
+    let verbs = Operation::ALL.iter().filter_map(|operation| operation.row().word);
+    let others = ["new", "repeat", "run-loop", "race", "expect", "declare"];
+    let word = String::from_iter(word.chars().take(40));
+    let distances = verbs.chain(others).map(|verb| (strsim::osa_distance(&word, verb), verb));
+    match distances.min() {
+        Some((distance, verb)) if distance <= verb.len() / 3 => format!("; did you mean `{verb}`?"),
+        _ => String::new(),
+    }
 }
 
 struct Name<'t> {
@@ -128,7 +141,14 @@ impl Parser<'_> {
         let mut statement = self.head()?;
         let inside = context.inside(&statement);
         let takes_block = !matches!(statement, Statement::New { .. }) || self.block_follows();
-        if takes_block && let Some(body) = statement.body_mut() {
+        if let Statement::Race(race) = &mut statement {
+            self.block(|parser| parser.race(race, inside))?;
+            if let Some((_, var)) = race.conflict() {
+                let name = self.names[usize::from(var.name)].spelling;
+                let cause = format!("two sides use `{name}` in ways that need not be atomic");
+                return Err(self.lexer.error(start, cause));
+            }
+        } else if takes_block && let Some(body) = statement.body_mut() {
             *body = self.block(|parser| parser.statements(inside))?;
         }
         if let Some(objection) = context.objection(&statement) {
@@ -184,6 +204,8 @@ impl Parser<'_> {
             Statement::On { thread: self.var(Sort::Thread)?, body }
         } else if self.lexer.eat_word("run-loop") {
             Statement::RunLoop(body)
+        } else if self.lexer.eat_word("race") {
+            Statement::Race(Box::new(Race::of([])))
         } else if self.lexer.eat_word("expect") {
             Statement::Expect(Box::new(self.expectation()?))
         } else {
@@ -211,11 +233,14 @@ impl Parser<'_> {
     fn assignment(&mut self) -> Parsed<Statement> {
         let (start, first) = (self.lexer.offset, self.lexer.next.clone());
         let unknown = match self.lexer.word() {
-            "soak" | "race" => "must be the first statement of its script",
-            word if word == "new" || Operation::spelled(word).is_some() => {
-                "needs a variable and `=` before it"
+            "soak" => "must be the first statement of its script".into(),
+            "side" | "schedule" | "preemptions" | "parallel" => {
+                "belongs directly inside `race`".into()
             }
-            _ => "is no statement, and no `=` follows it",
+            word if word == "new" || Operation::spelled(word).is_some() => {
+                "needs a variable and `=` before it".into()
+            }
+            word => format!("is no statement, and no `=` follows it{}", suggestion(word)),
         };
         let to = match self.lexer.eat_word("local") {
             true => Some(Operand::Local),
@@ -244,7 +269,14 @@ impl Parser<'_> {
         {
             variable(self, sort)?;
         }
-        Ok(operation.assign(to, self.source(operation)?))
+        let (start, word) = (self.lexer.offset, self.lexer.word().to_owned());
+        let statement = operation.assign(to, self.source(operation)?);
+        if operation == Operation::StoreStrong && !self.lexer.word().is_empty() {
+            return Err(self
+                .lexer
+                .error(start, format!("`{word:.40}` is no verb{}", suggestion(&word))));
+        }
+        Ok(statement)
     }
 
     fn expectation(&mut self) -> Parsed<Expectation> {
@@ -370,38 +402,34 @@ impl Parser<'_> {
         Ok(number)
     }
 
-    fn race(&mut self) -> Parsed<Race> {
-        let rounds = self.lexer.number(Race::MAX_ROUNDS)?;
-        let start = self.lexer.offset;
-        let kind: Kind = self.lexer.eat().unwrap_or_default();
-        if !kind.is_mortal() {
-            return Err(self.lexer.error(start, "a race needs objects that can be deallocated"));
-        }
-        let sides = [self.block(Self::moves)?, self.block(Self::moves)?];
-        self.lexer.skip_breaks();
-        match self.lexer.next {
-            Token::End => Ok(Race { rounds, kind, sides }),
-            _ => Err(self.lexer.expected("nothing after a race's two blocks")),
-        }
-    }
-
-    fn moves(&mut self) -> Parsed<Vec<Move>> {
-        let mut moves = Vec::new();
+    /// The inside of a race's block.
+    fn race(&mut self, race: &mut Race, context: Context) -> Parsed<()> {
         self.lexer.skip_breaks();
         while !self.lexer.at_statement_end() {
-            let start = self.lexer.offset;
-            let mut words = Vec::new();
-            while !self.lexer.at_statement_end() {
-                words.push(self.lexer.spelling().to_lowercase());
-                self.lexer.advance();
+            if self.lexer.eat_word("side") {
+                let inside = context.inside(&Statement::Side(Vec::new()));
+                race.sides.push(Statement::Side(self.block(|parser| parser.statements(inside))?));
+            } else if self.lexer.eat_word("schedule") {
+                race.schedule = self.list(|parser| parser.turn(race.sides.len()))?;
+            } else if self.lexer.eat_word("preemptions") {
+                race.preemptions = self.lexer.number(Race::MAX_PREEMPTIONS)?;
+            } else if self.lexer.eat_word("parallel") {
+                race.parallel = self.lexer.number(Race::MAX_ROUNDS)?;
+            } else {
+                return Err(self.lexer.expected("`side`, `schedule`, `preemptions` or `parallel`"));
             }
-            moves.push(words.join(" ").parse().map_err(|_| {
-                let all = <Move as strum::VariantArray>::VARIANTS.iter().map(Move::to_string);
-                let all = all.collect::<Vec<_>>().join("; ");
-                self.lexer.error(start, format!("a race can only use these steps: {all}"))
-            })?);
             self.lexer.skip_breaks();
         }
-        Ok(moves)
+        Ok(())
+    }
+
+    fn turn(&mut self, sides: usize) -> Parsed<Turn> {
+        let number = self.lexer.word().parse().ok().filter(|number| (1..=sides).contains(number));
+        let number: usize =
+            number.ok_or_else(|| self.lexer.expected("the number of a side above, from 1"))?;
+        self.lexer.advance();
+        let until =
+            self.lexer.eat_word("until").then(|| self.lexer.number(u32::MAX)).transpose()?;
+        Ok(Turn { side: number - 1, until })
     }
 }

@@ -109,6 +109,16 @@ impl<'p> Plan<'p> {
 
     /// The limit that this program is over, if any.
     pub fn excess(&self) -> Option<String> {
+        if self.features.contains(Feature::Races) {
+            let races =
+                self.program.statements.iter().filter(|it| matches!(it, Statement::Race(_)));
+            let others = Feature::Threads | Feature::Bodies;
+            if races.count() > 1 || self.expects || !self.features.is_disjoint(others) {
+                return Some(
+                    "a script with a race has no other race, `on` block, dealloc body or `expect` line".into(),
+                );
+            }
+        }
         let (what, limit) = if self.steps > MAX_STEPS {
             ("statements, counting each repetition", MAX_STEPS)
         } else if self.slots.iter().sum::<u64>() > MAX_VARIABLES {

@@ -1,6 +1,6 @@
 //! Turns a script into text that parses back to it.
 
-use super::{Effect, Expectation, Form, Index, Kind, Operand, Plan, Program, Script, Sort};
+use super::{Effect, Expectation, Form, Index, Kind, Operand, Plan, Program, Race, Script, Sort};
 use super::{Statement, Var, walk};
 use std::collections::HashSet;
 use std::fmt::{self, Display, Formatter};
@@ -13,12 +13,6 @@ impl Display for Script {
         match self {
             Self::Program(program) => write!(f, "{program}"),
             Self::Soak { repeats, program } => write!(f, "soak {repeats}\n{program}"),
-            Self::Race(race) => {
-                writeln!(f, "race {}{}", race.rounds, kind_suffix(race.kind))?;
-                race.sides.iter().try_for_each(|side| {
-                    writeln!(f, "{}", braced(side.iter().map(ToString::to_string)))
-                })
-            }
         }
     }
 }
@@ -53,6 +47,9 @@ fn lines(
             None => {
                 writeln!(f, "{:indent$}{} {{", "", statement_text(plan, statement))?;
                 lines(f, plan, statement.body(), indent + 2)?;
+                if let Statement::Race(race) = statement {
+                    settings(f, race)?;
+                }
                 writeln!(f, "{:indent$}}}", "")?;
             }
         }
@@ -60,16 +57,32 @@ fn lines(
     Ok(())
 }
 
+/// The lines that say how a race is run.
+fn settings(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
+    let turns = race.schedule.iter().map(|turn| match turn.until {
+        Some(accesses) => format!("{} until {accesses}", turn.side + 1),
+        None => (turn.side + 1).to_string(),
+    });
+    if let Some(turns) = turns.reduce(|all, turn| format!("{all}, {turn}")) {
+        writeln!(f, "  schedule {turns}")?;
+    }
+    if race.preemptions != 1 {
+        writeln!(f, "  preemptions {}", race.preemptions)?;
+    }
+    if race.parallel > 0 {
+        writeln!(f, "  parallel {}", race.parallel)?;
+    }
+    Ok(())
+}
+
 /// A statement with its block, unless the block makes it wider than `width`.
 fn one_line(plan: &Plan, statement: &Statement, width: usize) -> Option<String> {
     let head = statement_text(plan, statement);
-    if statement.body().is_empty()
-        && !matches!(
-            statement,
-            Statement::Repeat { .. } | Statement::On { .. } | Statement::RunLoop(_)
-        )
-    {
-        return Some(head);
+    match statement {
+        Statement::Race(_) => return None,
+        Statement::Do { .. } | Statement::Expect(_) => return Some(head),
+        Statement::New { body, .. } if body.is_empty() => return Some(head),
+        _ => {}
     }
     let mut room = width.checked_sub(head.len() + 3)?;
     let mut body = Vec::new();
@@ -137,6 +150,8 @@ pub fn statement_text(plan: &Plan, statement: &Statement) -> String {
         Statement::Repeat { times, stride, .. } => format!("repeat {times} step {stride}"),
         Statement::On { thread, .. } => format!("on {}", var(Sort::Thread, thread)),
         Statement::RunLoop(_) => "run-loop".into(),
+        Statement::Race(_) => "race".into(),
+        Statement::Side(_) => "side".into(),
         Statement::Expect(ref expectation) => match **expectation {
             Expectation::Deallocs(ref none) if none.is_empty() => "expect dealloc none".into(),
             Expectation::Deallocs(ref objects) => {

@@ -4,7 +4,7 @@
 //! variable is the null case, and the executor skips what would break a precondition. So a
 //! generator never rejects anything, and a shrinker may delete any part.
 
-use super::{Effect, Feature, Features, Kind, Operation, Sort};
+use super::{Effect, Feature, Features, Kind, Operation, Race, Sort};
 
 /// The most threads that one program can name, besides the one that it starts on.
 pub const MAX_THREADS: usize = 31;
@@ -27,6 +27,24 @@ pub struct Program {
     pub names: Vec<String>,
 }
 
+impl Program {
+    /// Its race, if it has one.
+    pub fn race(&self) -> Option<&Race> {
+        self.statements.iter().find_map(|statement| match statement {
+            Statement::Race(race) => Some(&**race),
+            _ => None,
+        })
+    }
+
+    /// [`Program::race`], with the right to change it.
+    pub fn race_mut(&mut self) -> Option<&mut Race> {
+        self.statements.iter_mut().find_map(|statement| match statement {
+            Statement::Race(race) => Some(&mut **race),
+            _ => None,
+        })
+    }
+}
+
 impl From<Vec<Statement>> for Program {
     fn from(statements: Vec<Statement>) -> Self {
         Self { statements, names: Vec::new() }
@@ -44,13 +62,13 @@ pub struct Var {
 
 impl Var {
     /// Element 0 of the array `name`.
-    pub fn plain(name: u16) -> Self {
+    pub const fn plain(name: u16) -> Self {
         let index = Index::At(0);
         Self { name, index }
     }
 
     /// Element `i` of the array `name`.
-    pub fn each(name: u16) -> Self {
+    pub const fn each(name: u16) -> Self {
         let index = Index::Loop;
         Self { name, index }
     }
@@ -116,6 +134,10 @@ pub enum Statement {
     On { thread: Var, body: Vec<Statement> },
     /// `run-loop { body }`
     RunLoop(Vec<Statement>),
+    /// `race { sides }`, which waits for them all
+    Race(Box<Race>),
+    /// `side { body }`, which has pools of its own, and pops them when it ends
+    Side(Vec<Statement>),
     /// `expect ...`
     Expect(Box<Expectation>),
 }
@@ -150,7 +172,7 @@ macro_rules! visit_vars {
                 }
                 Self::New { to, .. } => visit(Sort::Strong, to),
                 Self::On { thread, .. } => visit(Sort::Thread, thread),
-                Self::Repeat { .. } | Self::RunLoop(_) => {}
+                Self::Repeat { .. } | Self::RunLoop(_) | Self::Race(_) | Self::Side(_) => {}
                 Self::Expect(expectation) => match &$($mut)? **expectation {
                     Expectation::Deallocs(objects) => {
                         for object in objects {
@@ -212,7 +234,9 @@ impl Statement {
             Self::New { body, .. }
             | Self::Repeat { body, .. }
             | Self::On { body, .. }
-            | Self::RunLoop(body) => body,
+            | Self::RunLoop(body)
+            | Self::Side(body) => body,
+            Self::Race(race) => &race.sides,
             Self::Do { .. } | Self::Expect(_) => &[],
         }
     }
@@ -223,7 +247,9 @@ impl Statement {
             Self::New { body, .. }
             | Self::Repeat { body, .. }
             | Self::On { body, .. }
-            | Self::RunLoop(body) => Some(body),
+            | Self::RunLoop(body)
+            | Self::Side(body) => Some(body),
+            Self::Race(race) => Some(&mut race.sides),
             Self::Do { .. } | Self::Expect(_) => None,
         }
     }
@@ -236,7 +262,12 @@ impl Statement {
             }
             Self::New { to, .. } => Some((Sort::Strong, to)),
             Self::On { thread, .. } => Some((Sort::Thread, thread)),
-            Self::Do { .. } | Self::Repeat { .. } | Self::RunLoop(_) | Self::Expect(_) => None,
+            Self::Do { .. }
+            | Self::Repeat { .. }
+            | Self::RunLoop(_)
+            | Self::Race(_)
+            | Self::Side(_)
+            | Self::Expect(_) => None,
         }
     }
 
@@ -269,6 +300,7 @@ impl Statement {
             Self::Repeat { .. } => Feature::Bulk.into(),
             Self::On { .. } => Feature::Threads.into(),
             Self::RunLoop(_) => Feature::RunLoop.into(),
+            Self::Race(_) | Self::Side(_) => Feature::Races.into(),
             Self::Expect(expectation) => match **expectation {
                 Expectation::Count(..) => Feature::Count.into(),
                 Expectation::Holds(Sort::Weak, ..) => Feature::Load.into(),

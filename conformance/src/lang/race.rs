@@ -1,193 +1,123 @@
-//! Programs for two threads that run in parallel.
+//! Races: blocks of ordinary statements that run at the same time, each on a thread of its own.
 
-use super::{Feature, Features, Kind, Operand, Operation, Program, Statement, Var};
+use super::{Effect, Form, Index, Operand, Operation, Sort, Statement, Var, walk};
+use serde::{Deserialize, Serialize};
 
-/// Two lists of moves that run at the same time, over and over.
-///
-/// Each round starts afresh: each side owns one reference to an object `a`, a shared weak variable
-/// `w` holds `a`, and an object `b` stays alive throughout.
+/// `race { side { ... } side { ... } }`, with the ways in which it is to be run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Race {
-    /// How many rounds should overlap.
-    pub rounds: u32,
-    /// The kind of `a` and `b`.
-    pub kind: Kind,
-    /// What each thread does.
-    pub sides: [Vec<Move>; 2],
+    /// Each is a [`Statement::Side`].
+    pub sides: Vec<Statement>,
+    /// The schedule to try first.
+    pub schedule: Vec<Turn>,
+    /// The most preemptions that a schedule of the search has.
+    pub preemptions: u32,
+    /// How many rounds to run in parallel after the search.
+    pub parallel: u32,
 }
 
-/// One step of a race. A step that uses `a` is skipped once its side has given `a` up.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantArray,
-)]
-pub enum Move {
-    /// Gives up this side's reference.
-    #[strum(serialize = "release a")]
-    Release,
-    /// Gives it up through a pool.
-    #[strum(serialize = "autorelease a")]
-    Autorelease,
-    /// Retains `a` and releases it again.
-    #[strum(serialize = "retain a")]
-    Retain,
-    /// Returns `a` to a claim at its call site, in a pool of its own, and releases what that gave.
-    #[strum(serialize = "claim a")]
-    Claim,
-    /// Loads `w`, and releases what that gave.
-    #[strum(serialize = "load w")]
-    Load,
-    /// Loads `w` with `objc_loadWeak`, in a pool of its own.
-    #[strum(serialize = "load-autorelease w")]
-    LoadAutorelease,
-    /// Stores `a` in `w`.
-    #[strum(serialize = "w = weak a")]
-    StoreA,
-    /// Stores `b` in `w`.
-    #[strum(serialize = "w = weak b")]
-    StoreB,
-    /// Stores null in `w`.
-    #[strum(serialize = "w = weak nil")]
-    StoreNil,
-    /// Initialises this side's own weak variable with `a`, and loads it.
-    #[strum(serialize = "x = weak a")]
-    Init,
-    /// Copies `w` to this side's own weak variable, and loads that.
-    #[strum(serialize = "x = copy w")]
-    WeakCopied,
-    /// Moves `w` there instead. A move is atomic only against stores and the last release, so this
-    /// is skipped if the other side reads `w`.
-    #[strum(serialize = "x = move w")]
-    WeakMoved,
-    /// Destroys this side's own weak variable.
-    #[strum(serialize = "destroy x")]
-    Destroy,
+/// A stretch of a schedule in which one side runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Turn {
+    /// Which, from 0.
+    pub side: usize,
+    /// It is preempted once it has made this many memory accesses in all. With none, it runs until
+    /// it ends or has to wait.
+    pub until: Option<u32>,
 }
 
-impl Move {
-    /// What it uses.
-    pub fn features(self) -> Features {
-        Feature::with_prerequisites(Features::only(match self {
-            Self::Claim => {
-                return Feature::with_prerequisites(Feature::RetainReturn | Feature::Claim);
-            }
-            Self::Release | Self::Retain => Feature::Retain,
-            Self::Autorelease => Feature::Autorelease,
-            Self::LoadAutorelease => Feature::LoadAutorelease,
-            Self::WeakCopied => Feature::Copy,
-            Self::WeakMoved => Feature::Move,
-            Self::Load
-            | Self::StoreA
-            | Self::StoreB
-            | Self::StoreNil
-            | Self::Init
-            | Self::Destroy => Feature::Weak,
-        }))
-    }
+/// What a statement does with a variable, as far as another thread is concerned.
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Read,
+    /// Clang's document makes a weak store atomic with loads, copies, moves and other stores.
+    WeakStore,
+    /// It makes a move atomic only with stores.
+    MoveFrom,
+    Exclusive,
 }
 
 impl Race {
-    /// The most rounds that a script can ask for.
+    /// The most sides.
+    pub const MAX_SIDES: usize = 3;
+    /// The most preemptions that a script can ask for.
+    pub const MAX_PREEMPTIONS: u32 = 3;
+    /// The most parallel rounds that a script can ask for.
     pub const MAX_ROUNDS: u32 = 10_000_000;
 
-    /// The rounds that are set up together, and that one pair of threads plays.
-    pub const ROUNDS_AT_ONCE: usize = 2048;
+    /// A race of these blocks, to be searched with one preemption.
+    pub fn of(sides: impl IntoIterator<Item = Vec<Statement>>) -> Self {
+        let sides = sides.into_iter().map(Statement::Side).collect();
+        Self { sides, schedule: Vec::new(), preemptions: 1, parallel: 0 }
+    }
 
-    /// The number of `w` among a round's weak variables.
-    pub const SHARED: usize = 2;
+    /// The side that its schedule preempts first.
+    pub fn preempted_side(&self) -> Option<&Statement> {
+        self.sides.get(self.schedule.iter().find(|turn| turn.until.is_some())?.side)
+    }
 
-    /// A program that makes much the same calls on one thread. If it fails too, the fault is no race.
-    pub fn in_series(&self) -> Program {
-        let [a, b, held, w, x] = [0, 1, 2, 3, 4].map(Var::each);
-        let store = |to, from: Operand| Operation::StoreWeak.assign(to, from);
-        let statement = |step: &Move| match step {
-            Move::Release => Operation::Release.of(a),
-            Move::Autorelease => Operation::Autorelease.of(a),
-            Move::Retain => Operation::Retain.assign(held, a),
-            Move::Claim => Operation::Claim.assign(held, a),
-            Move::Load => Operation::Load.of(w),
-            Move::LoadAutorelease => Operation::LoadAutorelease.of(w),
-            Move::StoreA => store(w, a.into()),
-            Move::StoreB => store(w, b.into()),
-            Move::StoreNil => store(w, Operand::Nil),
-            Move::Init => store(x, a.into()),
-            Move::WeakCopied => Operation::Copy.assign(x, w),
-            Move::WeakMoved => Operation::Move.assign(x, w),
-            Move::Destroy => Operation::Destroy.of(x),
+    /// A variable that two sides use in ways that no runtime has to make atomic.
+    pub fn conflict(&self) -> Option<(Sort, Var)> {
+        use Access::{MoveFrom, Read, WeakStore};
+        let is_atomic = |one, other| {
+            matches!((one, other), (Read, Read) | (WeakStore, Read | WeakStore | MoveFrom))
         };
-        let uses = |feature| self.features().contains(feature);
-        let objects = [a, b].map(|to| Statement::New { to, kind: self.kind, body: Vec::new() });
-        let set_up = objects.into_iter().chain(uses(Feature::Weak).then(|| store(w, a.into())));
-        let moves = self.sides.iter().flatten().flat_map(|step| {
-            let returning = (*step == Move::Claim).then(|| Operation::RetainReturn.of(a));
-            returning.into_iter().chain([statement(step)])
-        });
-        let repeats = [set_up.collect(), moves.collect()]
-            .map(|body| Statement::repeat(Self::ROUNDS_AT_ONCE as u32, body));
-        let pool = uses(Feature::Pools).then(|| Statement::push(Var::plain(0)));
-        Vec::from_iter(pool.into_iter().chain(repeats)).into()
+        let mut shared = self.shared().into_iter();
+        let found =
+            shared.find(|&(.., one, other)| !is_atomic(one, other) && !is_atomic(other, one));
+        found.map(|(sort, var, ..)| (sort, var))
     }
 
-    /// This race without the moves that use `a` after giving it up, or that are not atomic
-    /// against the other side's.
-    pub fn legal(&self) -> Self {
-        let reads = |step: &Move| {
-            matches!(step, Move::Load | Move::LoadAutorelease | Move::WeakCopied | Move::WeakMoved)
-        };
-        let sides = [0, 1].map(|side| {
-            let other_reads = self.sides[1 - side].iter().any(reads);
-            let mut owns = true;
-            let legal = |step: &Move| match step {
-                Move::Release | Move::Autorelease => std::mem::take(&mut owns),
-                Move::Retain | Move::Claim | Move::StoreA | Move::Init => owns,
-                Move::WeakMoved => !other_reads,
-                Move::Load
-                | Move::LoadAutorelease
-                | Move::StoreB
-                | Move::StoreNil
-                | Move::WeakCopied
-                | Move::Destroy => true,
-            };
-            self.sides[side].iter().copied().filter(legal).collect()
-        });
-        Self { sides, ..*self }
+    /// The weak variables that two sides use. An init is not atomic, so these must be registered
+    /// before the race.
+    pub fn shared_weak_variables(&self) -> impl Iterator<Item = Var> {
+        self.shared().into_iter().filter(|it| it.0 == Sort::Weak).map(|it| it.1)
     }
 
-    /// Whether this side gives up its reference to `a`.
-    pub fn gives_up(&self, side: usize) -> bool {
-        self.sides[side].iter().any(|step| matches!(step, Move::Release | Move::Autorelease))
-    }
-
-    /// Whether a load can give null while every object is alive.
-    pub fn may_clear_w(&self) -> bool {
-        self.sides.iter().flatten().any(|step| matches!(step, Move::StoreNil | Move::WeakMoved))
-    }
-
-    /// The weak variables of which one must end up holding `b`, if every interleaving stores it
-    /// last. Each side's `x` has the side's number, and `w` is [`Race::SHARED`].
-    pub fn keepers_of_b(&self) -> Option<[usize; 2]> {
-        let writes = |step: &&Move| {
-            matches!(step, Move::StoreA | Move::StoreB | Move::StoreNil | Move::WeakMoved)
-        };
-        let last = [0, 1].map(|side| self.sides[side].iter().rfind(writes));
-        let side = last.iter().position(|&step| step == Some(&Move::StoreB))?;
-        let other = &self.sides[1 - side];
-        match last[1 - side] {
-            None | Some(Move::StoreB) => Some([Self::SHARED; 2]),
-            // A move after the store takes `b` with it.
-            _ if other.iter().filter(writes).count() == 1
-                && other.ends_with(&[Move::WeakMoved]) =>
-            {
-                Some([Self::SHARED, 1 - side])
+    /// Each pair of accesses that two sides make to one variable.
+    fn shared(&self) -> Vec<(Sort, Var, Access, Access)> {
+        let sides = Vec::from_iter(self.sides.iter().map(|side| accesses(side.body())));
+        let mut shared = Vec::new();
+        for (number, side) in sides.iter().enumerate() {
+            for &(sort, one, access) in side {
+                for &(other_sort, other, other_access) in sides[..number].iter().flatten() {
+                    let var = if one.index == Index::Loop { other } else { one };
+                    let may_meet =
+                        one.index == other.index || [one.index, other.index].contains(&Index::Loop);
+                    if (sort, one.name) == (other_sort, other.name) && may_meet {
+                        shared.push((sort, var, access, other_access));
+                    }
+                }
             }
-            _ => None,
         }
+        shared
     }
+}
 
-    /// All that it uses.
-    pub fn features(&self) -> Features {
-        let moves = self.sides.iter().flatten().flat_map(|step| step.features());
-        Feature::with_prerequisites(
-            moves.collect::<Features>() | self.kind.needs() | Feature::Races,
-        )
-    }
+fn accesses(statements: &[Statement]) -> Vec<(Sort, Var, Access)> {
+    let mut all = Vec::new();
+    walk(statements, &mut |statement| {
+        let &Statement::Do { operation, to, from } = statement else {
+            return statement.vars(|sort, var| all.push((sort, *var, Access::Exclusive)));
+        };
+        let of_target = match operation.row().form {
+            Form::Assigns(Sort::Weak, Sort::Strong | Sort::Unretained) => Access::WeakStore,
+            _ => Access::Exclusive,
+        };
+        let of_source = match operation {
+            Operation::Move => Access::MoveFrom,
+            Operation::Destroy | Operation::Pop => Access::Exclusive,
+            _ if operation.has(Effect::Consumes) => Access::Exclusive,
+            _ => Access::Read,
+        };
+        let operands = [(to, of_target), (from, of_source)].into_iter().zip(operation.row().sorts);
+        for ((operand, access), sort) in operands {
+            if let (Operand::Var(var), Some(sort)) = (operand, sort)
+                && !all.contains(&(sort, var, access))
+            {
+                all.push((sort, var, access));
+            }
+        }
+    });
+    all
 }

@@ -1,7 +1,7 @@
-//! Scripts: the text form of programs, soaks and races. `docs/scripts.md` gives the syntax.
+//! Scripts: the text form of programs and soaks. `docs/scripts.md` gives the syntax.
 
 use super::text::{self, ReadError, SyntaxError};
-use super::{Feature, Features, Plan, Program, Race, parse};
+use super::{Feature, Features, Plan, Program, parse};
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use std::path::Path;
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub enum Script {
-    /// A program that runs once.
+    /// A program that runs once or, if it has a race, once for each schedule.
     Program(Program),
     /// A program that runs again and again on one thread while the heap is measured.
     Soak {
@@ -20,8 +20,6 @@ pub enum Script {
         /// What is repeated. The executor's clean-up balances it.
         program: Program,
     },
-    /// Two threads in parallel.
-    Race(Race),
 }
 
 impl Script {
@@ -38,12 +36,14 @@ impl Script {
         })
     }
 
-    /// Its program, unless it is a race.
-    pub(crate) fn program(&self) -> Option<&Program> {
-        match self {
-            Self::Program(program) | Self::Soak { program, .. } => Some(program),
-            Self::Race(_) => None,
-        }
+    pub(crate) fn program(&self) -> &Program {
+        let (Self::Program(program) | Self::Soak { program, .. }) = self;
+        program
+    }
+
+    pub(crate) fn program_mut(&mut self) -> &mut Program {
+        let (Self::Program(program) | Self::Soak { program, .. }) = self;
+        program
     }
 
     /// All that it uses.
@@ -51,16 +51,12 @@ impl Script {
         match self {
             Self::Program(program) => Plan::new(program).features,
             Self::Soak { program, .. } => Plan::new(program).features | Feature::Soaks,
-            Self::Race(race) => race.features(),
         }
     }
 
     /// The most statements that one pass through it runs.
     pub fn steps(&self) -> u64 {
-        match self {
-            Self::Program(program) | Self::Soak { program, .. } => Plan::new(program).steps,
-            Self::Race(race) => race.sides.iter().map(|side| side.len() as u64).sum(),
-        }
+        Plan::new(self.program()).steps
     }
 }
 

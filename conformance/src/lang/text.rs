@@ -8,7 +8,7 @@ pub const MAX_BYTES: usize = 16 << 20;
 
 /// A mistake in a text, and its place.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{line}:{column}: {cause}")]
+#[error("{line}:{column}: {cause}{excerpt}")]
 pub struct SyntaxError {
     /// The line, from 1.
     pub line: usize,
@@ -16,6 +16,8 @@ pub struct SyntaxError {
     pub column: usize,
     /// What is wrong.
     pub cause: String,
+    /// The line, with a mark under the place.
+    excerpt: String,
 }
 
 impl SyntaxError {
@@ -23,7 +25,19 @@ impl SyntaxError {
     pub fn at(text: &str, offset: usize, cause: impl Into<String>) -> Self {
         let before = text[..offset].replace("\r\n", "\n");
         let last = before.rsplit(['\n', '\r']).next().unwrap_or_default();
+        // A line may be megabytes long, or hold characters that a terminal would obey.
+        const SHOWN: usize = 60;
+        let plain = |c: char| if c.is_control() || c.escape_debug().len() > 2 { ' ' } else { c };
+        let skipped = last.chars().count().saturating_sub(SHOWN);
+        let left = String::from_iter(last.chars().skip(skipped).map(plain));
+        let rest = text[offset..].chars().take_while(|c| !matches!(c, '\n' | '\r'));
+        let line = left.clone() + &String::from_iter(rest.take(SHOWN).map(plain));
+        let excerpt = match line.trim_end() {
+            "" => String::new(),
+            line => format!("\n    {line}\n    {:1$}^", "", left.chars().count()),
+        };
         Self {
+            excerpt,
             line: before.split(['\n', '\r']).count(),
             column: last.chars().count() + 1,
             cause: cause.into(),

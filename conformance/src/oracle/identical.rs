@@ -53,20 +53,19 @@ impl<'a> Comparison<'a> {
             }
             _ => "",
         };
-        Failure {
-            rule,
-            symptom: Symptom::Difference,
-            expected: expected.map_or("nothing more".into(), |event| naming.event(event)) + &during,
-            observed: format!("{} instead{remark}", naming.event(observed)),
+        let check = match (expected, observed) {
+            (Some(Event::Leave(call, _)), Event::Leave(..)) => Check::Gives(call),
+            (Some(Event::Count(object, _)), Event::Count(..)) => {
+                Check::Gives(Call::of(Operation::Count, object))
+            }
+            _ => Check::Order,
+        };
+        Failure::new(
+            (rule, Symptom::Difference, check),
+            expected.map_or("nothing more".into(), |event| naming.event(event)) + &during,
+            format!("{} instead{remark}", naming.event(observed)),
             position,
-            check: match (expected, observed) {
-                (Some(Event::Leave(call, _)), Event::Leave(..)) => Check::Gives(call),
-                (Some(Event::Count(object, _)), Event::Count(..)) => {
-                    Check::Gives(Call::of(Operation::Count, object))
-                }
-                _ => Check::Order,
-            },
-        }
+        )
     }
 }
 

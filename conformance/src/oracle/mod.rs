@@ -5,8 +5,10 @@
 
 mod allowed;
 mod identical;
+mod race;
 
 pub use allowed::{Certainty, Fate};
+pub use race::RaceJudge;
 
 use crate::lang::{Operation, Plan};
 use crate::trace::{Event, Failure, Observer, Position, Progress, Step};

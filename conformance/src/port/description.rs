@@ -29,10 +29,8 @@ impl Description {
     /// Describes a port that is written in Rust.
     pub fn of(port: &impl Port, family: Family) -> Self {
         let missing = Operation::entry_points(port.features().complement());
-        // SAFETY: looking a name up has no precondition, and the result is only compared.
-        let sanitizer = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__asan_init".as_ptr()) };
         // The built-in runtime is not instrumented just because a sanitizer was preloaded.
-        let is_sanitized = !sanitizer.is_null() && !preloaded().contains("asan");
+        let is_sanitized = is_defined(c"__asan_init") && !preloaded().contains("asan");
         Self::new(family, port.features(), missing, is_sanitized)
     }
 
@@ -108,6 +106,17 @@ impl Description {
         }
         Ok(())
     }
+}
+
+/// Whether valgrind or a sanitizer is in this process.
+pub fn is_instrumented() -> bool {
+    let sanitizers = [c"__asan_init", c"__tsan_init", c"__msan_init"];
+    sanitizers.into_iter().any(is_defined) || preloaded().contains("vgpreload")
+}
+
+fn is_defined(name: &std::ffi::CStr) -> bool {
+    // SAFETY: looking a name up has no precondition, and the result is only compared.
+    !unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }.is_null()
 }
 
 fn preloaded() -> String {

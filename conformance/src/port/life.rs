@@ -78,18 +78,11 @@ impl Life {
     }
 }
 
-/// Call this wherever the runtime calls into the port, such as in an object's own `-retain`.
-/// During a race it waits briefly, which widens the window. At other times it does nothing.
-pub fn pause() {
-    notify(|listener| listener.pause());
-}
-
 /// Whatever is running a program on this thread.
 pub(crate) trait Listener {
     fn dealloc(&self, life: Life);
     fn will_release(&self, life: Life);
     fn damaged(&self, life: Life);
-    fn pause(&self) {}
 }
 
 thread_local! {

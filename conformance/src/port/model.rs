@@ -88,7 +88,7 @@ impl ModelPort {
 
 impl Port for ModelPort {
     fn features(&self) -> Features {
-        Features::all() - Feature::Races - Feature::Soaks
+        Features::all() - Feature::Soaks
     }
 
     fn new_object(&self, kind: Kind, life: Life) -> Id {

@@ -38,6 +38,13 @@ fn suite(report: &Report) -> TestSuite {
         case.set_classname(printable(&report.target));
         suite.add_test_case(case);
     }
+    for path in &report.stale {
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+        status.set_message("it passes, but is among the known failures");
+        let mut case = TestCase::new(printable(path), status);
+        case.set_classname(printable(&report.target));
+        suite.add_test_case(case);
+    }
     suite
 }
 

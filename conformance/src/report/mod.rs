@@ -17,7 +17,7 @@ pub use {html::html, junit::junit};
 use crate::lang::{Feature, Script};
 use crate::port::Description;
 use crate::port::library::Family;
-use crate::trace::{Basis, Failure, Rule, Rules, Tally};
+use crate::trace::{Basis, Failure, Rule, Rules, Stack, Tally};
 use serde::{Serialize, Serializer};
 use std::time::Instant;
 use thousands::Separable;
@@ -40,13 +40,62 @@ pub struct Finding {
     pub strict: bool,
     /// False if the script failed once, but not again in a fresh process, and so is not shrunk.
     pub reproducible: bool,
+    /// If not, its script is long, and its rule may not be the one at fault.
+    #[serde(rename = "shrunk")]
+    pub is_shrunk: bool,
+    /// The least ordinary call without which the script passes, unless this is a difference.
+    pub cause: Option<String>,
+    /// The known failure's script that this is, and which excuses it.
+    pub excused_by: Option<String>,
+    /// Where its script has been saved, and the command that replays that.
+    pub saved: Option<String>,
+    pub replay: Option<String>,
+    /// Whether it fails the check. Only a report knows that.
+    #[serde(flatten)]
+    pub verdict: Verdict,
+}
+
+impl Finding {
+    pub fn new(failure: Failure, script: Script) -> Self {
+        Self {
+            failure,
+            script,
+            modes: Vec::new(),
+            mode: 0,
+            strict: false,
+            reproducible: true,
+            is_shrunk: true,
+            cause: None,
+            excused_by: None,
+            saved: None,
+            replay: None,
+            verdict: Verdict::Failed,
+        }
+    }
+
+    /// Whether it is a fault, and not a legal difference.
+    pub fn is_fault(&self) -> bool {
+        self.failure.rule.is_binding()
+    }
+}
+
+/// What a search has found.
+pub struct Findings {
+    pub all: Vec<Finding>,
+    /// The known failures whose scripts pass.
+    pub stale: Vec<String>,
+    /// The rules that any case has broken, whichever finding it was put down to.
+    pub broken: Rules,
 }
 
 /// A check is in the terms of one run, which are no part of the stored format.
 fn without_check<S: Serializer>(failure: &Failure, serializer: S) -> Result<S::Ok, S::Error> {
-    let Failure { rule, symptom, expected, observed, position, check: _ } = failure;
+    let Failure { rule, symptom, expected, observed, position, stacks, check: _, schedule: _ } =
+        failure;
+    let stack = |Stack { title, frames, .. }: &Stack| serde_json::json!({ "title": title, "frames": frames });
     serde_json::json!({
         "rule": rule, "symptom": symptom, "expected": expected, "observed": observed, "position": position,
+        "stacks": Vec::from_iter(stacks.iter().map(stack)),
     })
     .serialize(serializer)
 }
@@ -68,7 +117,7 @@ pub enum Verdict {
     Failed,
     /// The port departs from this reference rule, and the check is not strict.
     Differs,
-    /// It was broken, as the known-failures file says.
+    /// It was broken, by known failures only.
     Known,
     /// It held, although the known-failures file lists it. That fails the check.
     UnexpectedPass,
@@ -125,12 +174,18 @@ pub struct Report {
     pub programs: u64,
     /// How many calls they made.
     pub calls: u64,
+    /// How many schedules its races were run under.
+    pub schedules: u64,
+    /// How many of their parallel rounds overlapped.
+    pub parallel_rounds: u64,
     /// How long it all took.
     pub seconds: f64,
     /// Each selected rule, in the catalogue's order.
     pub rules: Vec<RuleResult>,
-    /// The findings, in the order of their rules.
+    /// The findings: those that fail the check first, and the worst of them first.
     pub findings: Vec<Finding>,
+    /// The known failures whose scripts pass, which fails the check.
+    pub stale: Vec<String>,
     /// The rules that were violated but not selected.
     pub unselected: Vec<Rule>,
     /// The entry points of Clang's document, or whole families of them, that were not checked.
@@ -154,13 +209,18 @@ impl Report {
     pub fn new(
         subject: &Subject,
         tally: &Tally,
-        findings: &[Finding],
+        found: &Findings,
         unfinished: Option<String>,
     ) -> Self {
         let Subject { port, policy, .. } = subject;
         let (mut findings, unselected): (Vec<_>, Vec<_>) =
-            findings.iter().cloned().partition(|finding| policy.covers(finding));
-        findings.sort_by_key(|finding| finding.failure.rule);
+            found.all.iter().cloned().partition(|finding| policy.covers(finding));
+        for finding in &mut findings {
+            finding.verdict = policy.verdict_of(finding);
+        }
+        findings.sort_by_key(|it| {
+            (!it.verdict.fails(), !it.is_fault(), it.failure.symptom.harm(), it.failure.rule)
+        });
         let rules_of = |all: &[Finding]| Rules::from_iter(all.iter().map(|it| it.failure.rule));
         let broken = rules_of(&findings);
         let result = |rule: Rule| {
@@ -169,15 +229,18 @@ impl Report {
                 Rule::SafetyCrash | Rule::SafetyHang | Rule::SafetyMemory => tally.programs,
                 _ => tally.exercised(rule),
             };
-            let verdict = match broken.contains(rule) {
-                true => policy.verdict_if_broken(rule),
-                false if exercised < enough(rule) => {
+            let worst = findings.iter().find(|finding| finding.failure.rule == rule);
+            let verdict = match worst {
+                Some(finding) => finding.verdict.clone(),
+                // It was broken by a fault whose finding is under another rule.
+                None if (policy.known & found.broken).contains(rule) => Verdict::Known,
+                None if exercised < enough(rule, tally) => {
                     Verdict::Skipped(why_skipped(rule, policy, port))
                 }
-                false if unfinished.is_some() && policy.known.contains(rule) => {
+                None if unfinished.is_some() && policy.known.contains(rule) => {
                     Verdict::Skipped("the check ended before it found this known failure".into())
                 }
-                false => policy.verdict_if_held(rule),
+                None => policy.verdict_if_held(rule),
             };
             RuleResult { rule, basis: rule.basis(), verdict, exercised }
         };
@@ -188,10 +251,13 @@ impl Report {
             strict: policy.strict,
             programs: tally.programs,
             calls: tally.calls,
+            schedules: tally.schedules,
+            parallel_rounds: tally.rounds,
             seconds: subject.started.elapsed().as_secs_f64(),
             rules: (policy.rules | broken).iter().map(result).collect(),
             unselected: rules_of(&unselected).iter().filter(|rule| rule.is_binding()).collect(),
             findings,
+            stale: found.stale.clone(),
             not_checked: port.not_checked(policy.without),
             lacks_required: policy.requires_more_of(port),
             unfinished,
@@ -200,7 +266,9 @@ impl Report {
 
     /// Whether nothing fails the check.
     pub fn conforms(&self) -> bool {
-        !self.lacks_required && !self.rules.iter().any(|result| result.verdict.fails())
+        !self.lacks_required
+            && self.stale.is_empty()
+            && !self.rules.iter().any(|result| result.verdict.fails())
     }
 
     /// Why it gives no verdict, if it gives none.
@@ -214,10 +282,40 @@ impl Report {
         self.rules.iter().any(|result| !matches!(result.verdict, Verdict::Skipped(_)))
     }
 
-    /// The verdict of a finding's rule.
-    pub fn verdict_of(&self, finding: &Finding) -> Option<&Verdict> {
-        let result = self.rules.iter().find(|result| result.rule == finding.failure.rule)?;
-        self.findings.contains(finding).then_some(&result.verdict)
+    /// How many faults, known faults and differences there are, in words.
+    pub fn counts(&self) -> String {
+        let count = |verdict: Verdict, is_fault: bool| {
+            self.findings
+                .iter()
+                .filter(|it| it.is_fault() == is_fault && (it.verdict == verdict || !is_fault))
+                .count()
+        };
+        let counts = [
+            (count(Verdict::Failed, true), "fault", "faults"),
+            (count(Verdict::Known, true), "known fault", "known faults"),
+            (self.stale.len(), "known failure that passes", "known failures that pass"),
+            (count(Verdict::Differs, false), "difference", "differences"),
+        ];
+        let words = counts
+            .into_iter()
+            .filter(|it| it.0 > 0)
+            .map(|(count, one, many)| format!("{count} {}", if count == 1 { one } else { many }));
+        words.reduce(|all: String, next| format!("{all}, {next}")).unwrap_or("no faults".into())
+    }
+
+    /// How its races were run, if any was.
+    pub fn races(&self) -> Option<String> {
+        let (schedules, rounds) = (grouped(self.schedules), grouped(self.parallel_rounds));
+        match (self.schedules, self.parallel_rounds) {
+            (0, 0) => None,
+            (_, 0) => Some(format!("races ran under {schedules} schedules, and not in parallel")),
+            (0, _) => {
+                Some(format!("races ran in parallel for {rounds} rounds, and under no schedule"))
+            }
+            _ => Some(format!(
+                "races ran under {schedules} schedules, and in parallel for {rounds} rounds"
+            )),
+        }
     }
 
     /// The findings of one rule.
@@ -235,10 +333,11 @@ impl Report {
 
     /// Each finding with its name, which is `<rule>-<n>`.
     pub fn named_findings(&self) -> impl Iterator<Item = (String, &Finding)> {
-        self.rules.iter().flat_map(|&RuleResult { rule, .. }| {
-            self.findings_of(rule)
-                .zip(1..)
-                .map(move |(finding, number)| (format!("{rule}-{number}"), finding))
+        self.findings.iter().enumerate().map(|(index, finding)| {
+            let rule = finding.failure.rule;
+            let number =
+                self.findings[..=index].iter().filter(|it| it.failure.rule == rule).count();
+            (format!("{rule}-{number}"), finding)
         })
     }
 }
@@ -264,9 +363,9 @@ fn printable(text: &str) -> String {
 }
 
 /// How often a rule must be exercised before it can be said to pass.
-fn enough(rule: Rule) -> u64 {
+fn enough(rule: Rule, tally: &Tally) -> u64 {
     match rule {
-        Rule::CountRace | Rule::WeakRace => 1000,
+        Rule::CountRace | Rule::WeakRace if tally.schedules == 0 => 200,
         _ => 1,
     }
 }

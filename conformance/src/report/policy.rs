@@ -51,7 +51,14 @@ impl Policy {
 
     /// Whether a finding fails the check.
     pub fn fails(&self, finding: &Finding) -> bool {
-        self.covers(finding) && self.verdict_if_broken(finding.failure.rule).fails()
+        self.covers(finding) && self.verdict_of(finding).fails()
+    }
+
+    pub fn verdict_of(&self, finding: &Finding) -> Verdict {
+        match finding.excused_by {
+            Some(_) => Verdict::Known,
+            None => self.verdict_if_broken(finding.failure.rule),
+        }
     }
 
     pub fn verdict_if_broken(&self, rule: Rule) -> Verdict {

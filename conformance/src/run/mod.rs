@@ -6,12 +6,15 @@
 mod execute;
 mod race;
 mod soak;
+mod stacks;
 #[cfg(test)]
 mod tests;
 mod threads;
 
-pub use execute::{Outcome, POISON};
-pub use soak::heap_is_measurable;
+pub use execute::Outcome;
+pub use race::{CannotStep, Code};
+pub use soak::{heap_in_use, heap_is_measurable};
+pub use stacks::{WHERE_SIGNAL, keep_stacks};
 pub use threads::NoThread;
 
 use crate::lang::{Feature, Features, Plan, Script};
@@ -20,6 +23,7 @@ use crate::port::{Id, ModelPort, Port};
 use crate::trace::{Check, Event, Failure, Observer, Progress, Rule, Symptom};
 use execute::{Miss, Options, Runner};
 use serde::{Deserialize, Serialize};
+use stacks::idly;
 use std::cell::Cell;
 use threads::OsThreads;
 
@@ -34,7 +38,7 @@ pub enum Strictness {
     Identical,
 }
 
-/// How much it takes to call something a hang or a leak, and how long a race is tried.
+/// How much it takes to call something a hang or a leak, and how hard a race is tried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Evidence {
     /// Enough to raise a suspicion while searching and shrinking.
@@ -54,7 +58,12 @@ impl Reference {
     /// Runs a program under `observer`, which must not halt it. `strict` also runs the calls that
     /// only reference behaviour makes valid.
     pub fn execute<O: Observer>(&self, plan: &Plan, strict: bool, observer: O) -> Outcome<O> {
-        let runner = Runner { port: &self.model, threads: &self.model, immortal: &self.immortal };
+        let runner = Runner {
+            port: &self.model,
+            threads: &self.model,
+            immortal: &self.immortal,
+            overlap: None,
+        };
         let outcome = runner.execute(plan, Options { strict, probe: true }, observer);
         self.model.forget_objects();
         outcome
@@ -90,6 +99,8 @@ pub struct Checker<'a, P> {
     on_failure: &'a dyn Fn(&Failure),
     evidence: Evidence,
     caches_are_full: Cell<bool>,
+    /// Kept from race to race, since decoding takes time.
+    code: race::Code,
 }
 
 impl<'a, P: Port + Sync> Checker<'a, P> {
@@ -106,6 +117,7 @@ impl<'a, P: Port + Sync> Checker<'a, P> {
             on_failure: &|_| {},
             evidence: Evidence::Full,
             caches_are_full: false.into(),
+            code: race::Code::default(),
         }
     }
 
@@ -141,10 +153,6 @@ impl<'a, P: Port + Sync> Checker<'a, P> {
                 self.admit(plan.features, plan.excess());
                 self.soak(&plan, *repeats)
             }
-            Script::Race(race) => {
-                self.admit(race.features(), None);
-                self.race(race)
-            }
         }
     }
 
@@ -155,6 +163,9 @@ impl<'a, P: Port + Sync> Checker<'a, P> {
         strictness: Strictness,
     ) -> Result<(), Failure> {
         self.admit(plan.features, plan.excess());
+        if plan.features.contains(Feature::Races) {
+            return self.race(plan);
+        }
         let strict = strictness == Strictness::Identical;
         let options = Options { strict, probe: true };
         if strictness == Strictness::Allowed && !plan.expects {
@@ -214,7 +225,7 @@ impl<'a, P: Port + Sync> Checker<'a, P> {
     }
 
     fn runner(&self) -> Runner<'_, P> {
-        Runner { port: self.port, threads: &self.threads, immortal: &self.immortal }
+        Runner { port: self.port, threads: &self.threads, immortal: &self.immortal, overlap: None }
     }
 }
 
@@ -225,14 +236,7 @@ fn verdict(outcome: Outcome<Oracles>, counts: impl Fn(&Miss) -> bool) -> Result<
     let missed = |counted, rule, symptom| {
         let (miss, &position) =
             outcome.misses.iter().zip(&missed_at).find(|(miss, _)| counts(miss) == counted)?;
-        Some(Failure {
-            rule,
-            symptom,
-            expected: miss.line.clone(),
-            observed: miss.observed.clone(),
-            position,
-            check: Check::Returns,
-        })
+        Some(Failure::new((rule, symptom, Check::Returns), &miss.line, &miss.observed, position))
     };
     let worst = violation
         .map(|failure| *failure)

@@ -21,11 +21,19 @@ impl Evidence {
             Self::Full => 32 << 20,
         }
     }
+
+    /// Growth that is a leak at once, since waiting for more windows would fill the machine.
+    fn runaway(self) -> u64 {
+        match self {
+            Self::Quick => 16 << 20,
+            Self::Full => 256 << 20,
+        }
+    }
 }
 
 /// The bytes that malloc has handed out and not had back.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
-fn heap_in_use() -> u64 {
+pub fn heap_in_use() -> u64 {
     // glibc counts its per-thread cache as in use. Left alone, that fills slowly enough to look like
     // a leak for a long time, so it is filled to the brim: seven chunks each of 64 sizes.
     for size in (24..=1032).step_by(16) {
@@ -37,7 +45,7 @@ fn heap_in_use() -> u64 {
 }
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-fn heap_in_use() -> u64 {
+pub fn heap_in_use() -> u64 {
     0
 }
 
@@ -48,20 +56,29 @@ pub fn heap_is_measurable() -> bool {
     heap_in_use() >= before + block.capacity() as u64
 }
 
-/// Fills a cache of freed objects at once, which a soak that frees few would take long to do.
+/// Fills a cache of freed objects in a few repeats, which a soak that frees few would take long to do.
 fn churn() -> Program {
-    vec![Statement::repeat(1 << 16, vec![Statement::plain_object(Var::plain(0))])].into()
+    vec![Statement::repeat(1 << 8, vec![Statement::plain_object(Var::plain(0))])].into()
 }
 
 impl<P: Port + Sync> Checker<'_, P> {
     pub(super) fn soak(&self, plan: &Plan, repeats: u32) -> Result<(), Failure> {
+        let measure = || heap_in_use() + self.port.memory_outside_malloc() as u64;
         let run = |plan: &Plan, times: u64| {
-            let options = Options { strict: false, probe: false };
-            for _ in 0..times {
+            let (options, mut first) = (Options { strict: false, probe: false }, 0);
+            for done in 1..=times {
                 self.progress().begin_run();
                 verdict(self.judge(plan, options, None), |_| true)?;
+                if done == 1 {
+                    first = measure();
+                } else if done.is_power_of_two()
+                    && let growth = measure().saturating_sub(first)
+                    && growth >= self.evidence.runaway()
+                {
+                    return Err(leak(growth / (done - 1), growth));
+                }
             }
-            Ok(heap_in_use() + self.port.memory_outside_malloc() as u64)
+            Ok(measure())
         };
         let mut window = u64::from(repeats.max(1));
         let mut start = run(plan, window)?;
@@ -73,7 +90,7 @@ impl<P: Port + Sync> Checker<'_, P> {
                 return Ok(());
             }
             if windows == 2 && !self.caches_are_full.replace(true) {
-                run(&Plan::new(&churn()), 1)?;
+                run(&Plan::new(&churn()), 1 << 8)?;
                 start = run(plan, 1)?;
                 (heap, windows) = (start, 0);
                 continue;
@@ -81,20 +98,18 @@ impl<P: Port + Sync> Checker<'_, P> {
             heap += growth;
             windows += 1;
             if heap - start >= self.evidence.leak() && windows >= 3 {
-                return Err(Failure {
-                    rule: Rule::SafetyLeak,
-                    symptom: Symptom::Leak,
-                    expected: "the heap stops growing".into(),
-                    observed: format!(
-                        "it grows by about {} bytes for each repeat, {} KiB in all",
-                        (growth + window / 2) / window,
-                        (heap - start) >> 10
-                    ),
-                    position: Position::default(),
-                    check: Check::Flat,
-                });
+                return Err(leak((growth + window / 2) / window, heap - start));
             }
             window *= 2;
         }
     }
+}
+
+fn leak(each: u64, all: u64) -> Failure {
+    Failure::new(
+        (Rule::SafetyLeak, Symptom::Leak, Check::Flat),
+        "the heap stops growing",
+        format!("it grows by about {each} bytes for each repeat, {} KiB in all", all >> 10),
+        Position::default(),
+    )
 }

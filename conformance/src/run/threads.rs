@@ -1,5 +1,6 @@
 //! The threads that programs run on: real ones, or the model's.
 
+use super::idly;
 use crate::port::{Listener, ModelPort, listen};
 use std::cell::RefCell;
 use std::io::{self, Read, Write};
@@ -62,7 +63,7 @@ impl OsThread {
         let job = Arc::new(Mutex::new(None));
         let inbox = Arc::clone(&job);
         let serve = move || {
-            while theirs.read_exact(&mut [0]).is_ok()
+            while idly(|| theirs.read_exact(&mut [0])).is_ok()
                 && let Some(Job(listener, job)) = take(&inbox)
             {
                 // SAFETY: by the contract of `Threads::run`, the listener outlives this thread.
@@ -101,7 +102,7 @@ impl Threads for OsThreads {
         };
         *running.job.lock().expect("no job runs under the lock") = Some(job);
         let socket = &mut running.socket;
-        if socket.write_all(&[0]).and_then(|()| socket.read_exact(&mut [0])).is_err() {
+        if socket.write_all(&[0]).and_then(|()| idly(|| socket.read_exact(&mut [0]))).is_err() {
             std::panic::resume_unwind(
                 running.handle.join().expect_err("only a panic ends it early"),
             );
@@ -116,7 +117,7 @@ impl Threads for OsThreads {
         if let Some(OsThread { mut socket, handle, job: _job }) = self.take(thread) {
             // A turn with no job ends the thread.
             _ = socket.write_all(&[0]);
-            handle.join().expect("an idle thread does not panic");
+            idly(|| handle.join()).expect("an idle thread does not panic");
         }
     }
 }

@@ -11,13 +11,13 @@ mod triage;
 pub mod worker;
 mod workers;
 
-pub use replay::shrink_script;
+pub use replay::{Limit, shrink_script};
 pub use schedule::Shard;
 pub use workers::Workers;
 
 use crate::generate::{Generator, Suite};
 use crate::lang::{Feature, Features};
-use crate::report::{Finding, Policy, Report, Subject};
+use crate::report::{Finding, Findings, Policy, Report, Subject};
 use crate::trace::{KnownFailures, Rule, Rules, Tally};
 use schedule::Schedule;
 use std::num::NonZeroUsize;
@@ -36,9 +36,9 @@ pub struct Campaign {
     pub rules: Rules,
     /// Features to leave out of every case.
     pub without: Features,
-    /// Stops once this many programs have run.
+    /// Stops after this many programs, with soaks and races in proportion.
     pub cases: Option<u64>,
-    /// Stops once the search has taken this long. Shrinking takes time of its own.
+    /// Stops once the search has taken this long. Nothing else depends on the clock.
     pub time: Option<Duration>,
     /// How many workers run at once.
     pub jobs: NonZeroUsize,
@@ -54,8 +54,6 @@ pub struct Campaign {
 impl Campaign {
     /// How many programs a check runs unless it is given a budget.
     pub(crate) const CASES: u64 = 40_000;
-    /// How long it may search for them, on a slow port or machine.
-    pub(crate) const TIME: Duration = Duration::from_secs(8);
 
     /// The default check, with this seed.
     pub(crate) fn new(seed: u64) -> Self {
@@ -65,7 +63,7 @@ impl Campaign {
             rules: Rule::checked(),
             without: Features::empty(),
             cases: Some(Self::CASES),
-            time: Some(Self::TIME),
+            time: None,
             jobs: std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
             shard: Shard::WHOLE,
             fail_fast: false,
@@ -100,14 +98,14 @@ impl Campaign {
             Subject { target, port: &port, seed: self.seed, policy: self.policy(), started };
         let features = Feature::usable(port.features - self.without - self.unwanted());
         let (mut triage, mut tally) = (Triage::new(self, features), Tally::default());
-        let mut on_finding = |new: &Finding, all: &[Finding]| {
+        let mut on_finding = |new: &Finding, all: &Findings| {
             on_finding(new, &Report::new(&subject, &Tally::default(), all, None));
         };
         let generator = Generator { features, strict: self.strict };
         let ended =
             self.search(generator, &mut workers, &mut triage, &mut tally, show, &mut on_finding);
         let unfinished = ended.err().map(|error| error.to_string());
-        Ok(Report::new(&subject, &tally, triage.findings(), unfinished))
+        Ok(Report::new(&subject, &tally, &triage.findings(), unfinished))
     }
 
     fn search(
@@ -117,8 +115,9 @@ impl Campaign {
         triage: &mut Triage,
         tally: &mut Tally,
         show: &(dyn Fn(&Tally, usize) + Sync),
-        on_finding: &mut dyn FnMut(&Finding, &[Finding]),
+        on_finding: &mut dyn FnMut(&Finding, &Findings),
     ) -> Result<(), Error> {
+        triage.replay_known(workers, on_finding)?;
         let mut schedule = Schedule::default();
         let (mut programs, mut searched) = (0, Duration::ZERO);
         while self.cases.is_none_or(|cases| programs < cases.max(1)) {
@@ -129,27 +128,25 @@ impl Campaign {
                 (programs == 0).then_some(Suite::Examples),
                 Some(Suite::Programs),
                 generator.features.contains(Feature::Soaks).then_some(Suite::Soaks),
+                generator.features.contains(Feature::Races).then_some(Suite::Pairs),
                 generator.features.contains(Feature::Races).then_some(Suite::Races),
             ];
             for suite in suites.into_iter().flatten() {
                 if time.is_some_and(|time| searched >= time) || triage.should_stop() {
                     return Ok(());
                 }
-                let (began, before, masks) = (Instant::now(), tally.programs, triage.masks());
+                let (began, masks) = (Instant::now(), triage.masks());
                 let template =
                     Batch { generator, seed: self.seed, suite, cases: 0..0, stride: 1, masks };
                 let batches = schedule.batches(template, size, self.shard, workers.modes().len());
                 let deadline = time.and_then(|time| began.checked_add(time - searched));
-                let findings = triage.findings().len();
+                let findings = triage.findings().all.len();
                 let show = |tally: &Tally| show(tally, findings);
                 let failed = workers.run(&batches, tally, deadline, triage.evidence(), &show)?;
                 searched += began.elapsed();
-                if suite == Suite::Programs {
-                    // Masked and abandoned cases count a little, so that the search always ends.
-                    programs += (tally.programs - before).max(size.div_ceil(8));
-                }
                 triage.examine(workers, failed, batches.len(), on_finding)?;
             }
+            programs += size;
         }
         Ok(())
     }

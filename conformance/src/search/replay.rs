@@ -2,45 +2,57 @@
 
 use super::worker::{Error, Worker};
 use super::workers::FailedCase;
-use crate::generate::shrink::{Shrinker, shrink, spreads, with_margin};
+use crate::generate::shrink::{Likeness, Shrinker, shrink, spreads, with_margin};
 use crate::lang::{
-    Feature, Features, Operation, Plan, Program, Race, Script, Statement, Var, spell_out_cleanup,
+    Context, Feature, Features, Operation, Plan, Program, Script, Statement, Var, spell_out_cleanup,
 };
-use crate::run::{Evidence, Strictness};
-use crate::trace::{Failure, Symptom};
+use crate::run::{Evidence, Reference, Strictness};
+use crate::trace::{Failure, Rule, Symptom};
 use std::cell::Cell;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-/// How many rounds a saved race has.
+/// How many parallel rounds a saved race has, if no schedule shows its fault.
 const REPLAYED_ROUNDS: u32 = 200_000;
+
+/// When to settle for the shortest script so far.
+#[derive(Clone, Copy)]
+pub enum Limit {
+    /// After this much [work](Replayer::work), which is the same on any machine.
+    Work(u64),
+    Deadline(Instant),
+}
 
 /// Runs scripts on one worker.
 pub(super) struct Replayer<'w> {
     pub worker: &'w mut Worker,
     pub strictness: Strictness,
     pub evidence: Evidence,
+    /// What its runs have cost, in units of about a millisecond on a usual port.
+    pub work: u64,
+    /// Whether shrinking has stopped at its limit.
+    pub was_cut_short: bool,
 }
 
-impl Replayer<'_> {
-    /// How many times slower than usual each run is, as under an emulator or a wrapper. At most ten.
-    pub fn slowdown(&mut self) -> Result<u32, Error> {
-        let mut least = 10;
-        for _ in 0..3 {
-            let began = Instant::now();
-            self.worker.check(
-                &Script::Program(Program::default()),
-                self.strictness,
-                self.evidence,
-            )?;
-            least = least.min(began.elapsed().as_millis());
-        }
-        Ok(least.max(1) as u32)
+impl<'w> Replayer<'w> {
+    pub fn new(worker: &'w mut Worker, strictness: Strictness, evidence: Evidence) -> Self {
+        Self { worker, strictness, evidence, work: 0, was_cut_short: false }
+    }
+
+    pub fn check(&mut self, script: &Script) -> Result<Option<Failure>, Error> {
+        let failure = self.worker.check(script, self.strictness, self.evidence)?;
+        let tally = &self.worker.tally;
+        self.work += match failure.as_ref().map(|failure| failure.symptom) {
+            // How far these get depends on the clock, or on the heap.
+            Some(Symptom::Hang) => 70,
+            Some(Symptom::Leak) => 20,
+            _ => 1 + tally.calls / 10_000 + tally.schedules.div_ceil(8),
+        };
+        Ok(failure)
     }
 
     /// How `script` fails, if that resembles `like`.
     pub fn run(&mut self, script: &Script, like: &Failure) -> Result<Option<Failure>, Error> {
-        let failure = self.worker.check(script, self.strictness, self.evidence)?;
-        Ok(failure.filter(|failure| failure.resembles(like)))
+        Ok(self.check(script)?.filter(|failure| failure.resembles(like)))
     }
 
     /// Makes a case fail again in a fresh process: alone, or after the cases before it.
@@ -50,12 +62,12 @@ impl Replayer<'_> {
         failed: &FailedCase,
     ) -> Result<Option<(Script, Failure)>, Error> {
         let mut attempts = variations(script);
-        if let Script::Program(_) = script {
+        if matches!(script, Script::Program(program) if program.race().is_none()) {
             attempts.push(with_history(failed));
         }
         for script in attempts.into_iter().filter(is_within_limits) {
             // Memory that is corrupt can show it differently each time.
-            let failure = self.worker.check(&script, self.strictness, self.evidence)?;
+            let failure = self.check(&script)?;
             let alike = |again: &Failure| {
                 again.resembles(&failed.failure)
                     || again.rule.is_binding() && failed.failure.rule.is_binding()
@@ -67,89 +79,122 @@ impl Replayer<'_> {
         Ok(None)
     }
 
-    /// Gives `None` if the full evidence does not bear the failure out.
+    /// Shrinks a script for as long as its failure `is_alike`.
     pub fn shrink(
         &mut self,
-        script: Script,
-        failure: Failure,
+        (mut script, mut failure): (Script, Failure),
         features: Features,
-        time: Duration,
-    ) -> Result<Option<(Script, Failure)>, Error> {
-        let (began, mut lost) = (Cell::new(Instant::now()), None);
-        let unshrunk = script.clone();
+        is_alike: Likeness,
+        limit: Limit,
+    ) -> Result<(Script, Failure), Error> {
+        let (start, mut lost) = (Cell::new(None), None);
+        // A schedule would not fit the script once that has changed.
+        script.program_mut().race_mut().into_iter().for_each(|race| race.schedule.clear());
         let mut test = |candidate: &Script| {
-            let going = lost.is_none() && began.get().elapsed() < time;
-            let verdict =
-                going.then(|| self.worker.check(candidate, self.strictness, self.evidence))?;
+            start.set(start.get().or(Some(self.work)));
+            let has_room = match limit {
+                Limit::Work(most) => self.work - start.get().unwrap_or(0) < most,
+                Limit::Deadline(deadline) => Instant::now() < deadline,
+            };
+            self.was_cut_short |= !has_room;
+            let verdict = (has_room && lost.is_none()).then(|| self.check(candidate))?;
             verdict.unwrap_or_else(|error| lost.replace(error).and(None))
         };
-        let (mut script, mut failure) = shrink(script, failure, features, &mut test);
+        (script, failure) = shrink(script, failure, features, is_alike, &mut test);
         if !failure.rule.is_binding()
             && let Some(pooled) = in_a_pool(&script)
             && let Some(cause) = test(&pooled).filter(|cause| cause.rule.is_binding())
         {
-            (script, failure) = shrink(pooled, cause, features, &mut test);
+            (script, failure) = shrink(pooled, cause, features, is_alike, &mut test);
         }
-        // A crash that depends on the heap shrinks slowly, and must leave time to find its cause.
-        began.set(Instant::now());
+        // A crash that depends on the heap shrinks slowly, and must leave room to find its cause.
+        start.set(None);
         if failure.symptom == Symptom::Crash
             && let Some((simpler, cause)) = cause_of_crash(&script, features, &mut test)
         {
-            (script, failure) = shrink(simpler, cause, features, &mut test);
-        }
-        began.set(Instant::now());
-        if let Some(safer) = with_margin(&script, &failure, &mut test) {
-            (script, failure) = safer;
+            (script, failure) = shrink(simpler, cause, features, is_alike, &mut test);
         }
         // A failure that has repeated is worth keeping, however long its script still is.
-        if let Some(error) = lost.filter(|error| !matches!(error, Error::Interrupted)) {
-            return Err(error);
+        match lost.filter(|error| !matches!(error, Error::Interrupted)) {
+            Some(error) => Err(error),
+            None => Ok((with_schedule(script, &failure), failure)),
         }
-        if let Script::Race(race) = &mut script {
-            race.rounds = race.rounds.max(REPLAYED_ROUNDS); // So that it fails again when it is replayed.
-        }
+    }
+
+    /// Makes a shrunk script safe from luck, and names the places in its failure. Gives `None` if the
+    /// full evidence does not bear the failure out, even on the `unshrunk` script.
+    pub fn confirm(
+        &mut self,
+        (script, failure): (Script, Failure),
+        unshrunk: &Script,
+    ) -> Result<Option<(Script, Failure)>, Error> {
+        let safer = with_margin(&script, &failure, &mut |it| self.check(it).ok().flatten());
+        let (script, mut failure) = safer.unwrap_or((script, failure));
         if !matches!(failure.symptom, Symptom::Hang | Symptom::Leak) {
-            return Ok(Some((script, failure)));
+            return match self.worker.name_frames(&mut failure) {
+                Ok(()) | Err(Error::Interrupted) => Ok(Some((script, failure))),
+                Err(error) => Err(error),
+            };
         }
-        let mut confirming = Replayer { evidence: Evidence::Full, worker: self.worker, ..*self };
         // A deadlock may depend on addresses, so one clean run does not acquit the port.
         let mut candidates = vec![script.clone()];
         if let Script::Program(program) = &script {
-            let longer = [repeated(program, 8), unshrunk];
-            candidates.extend(longer.into_iter().filter(is_within_limits));
+            candidates.extend(
+                [repeated(program, 8), unshrunk.clone()].into_iter().filter(is_within_limits),
+            );
         }
+        let mut confirming = Replayer::new(self.worker, self.strictness, Evidence::Full);
         for script in candidates {
             if let Some(failure) = confirming.run(&script, &failure)? {
-                return Ok(Some((script, failure)));
+                return Ok(Some((with_schedule(script, &failure), failure)));
             }
         }
         Ok(None)
     }
 }
 
-/// Makes a script from outside a check fail on a worker, shrinks it for up to `time`, and confirms
-/// the result as a check would. Gives `None` if it does not fail.
+/// `script`, with what makes its race fail again at once.
+fn with_schedule(mut script: Script, failure: &Failure) -> Script {
+    if let Some(race) = script.program_mut().race_mut() {
+        race.schedule = failure.schedule.clone();
+        if race.schedule.is_empty() && matches!(failure.rule, Rule::CountRace | Rule::WeakRace) {
+            race.parallel = race.parallel.max(REPLAYED_ROUNDS);
+        }
+    }
+    script
+}
+
+/// Makes a script from outside a check fail on a worker, shrinks it, and confirms the result as a
+/// check would. Gives `None` if it does not fail.
 pub fn shrink_script(
     worker: &mut Worker,
     script: &Script,
     strictness: Strictness,
-    time: Duration,
+    limit: Limit,
 ) -> Result<Option<(Script, Failure)>, Error> {
     let features = worker.description.features;
     // Quick evidence may miss a leak, or take a slow port for a hung one.
     for evidence in [Evidence::Quick, Evidence::Full] {
+        let mut replayer = Replayer::new(worker, strictness, evidence);
         for script in variations(script).into_iter().filter(is_within_limits) {
-            let Some(failure) = worker.check(&script, strictness, evidence)? else {
+            let Some(failure) = replayer.check(&script)? else {
                 continue;
             };
-            let mut replayer = Replayer { worker, strictness, evidence };
-            match replayer.shrink(script, failure, features, time)? {
+            let shrunk =
+                replayer.shrink((script.clone(), failure), features, Failure::resembles, limit)?;
+            match replayer.confirm(shrunk, &script)? {
                 None => break,
-                shrunk => return Ok(shrunk),
+                confirmed => return Ok(confirmed),
             }
         }
     }
     Ok(None)
+}
+
+/// Whether a violation shows its cause at once, and is not an effect that may come much later.
+pub(super) fn is_outright(failure: &Failure) -> bool {
+    use Symptom::{Crash, Hang, Leak, Memory};
+    failure.rule.is_binding() && !matches!(failure.symptom, Crash | Hang | Leak | Memory)
 }
 
 /// A crash is often the late effect of a dangling pointer, and then needs lines that only arrange
@@ -159,15 +204,11 @@ fn cause_of_crash(
     features: Features,
     mut test: impl FnMut(&Script) -> Option<Failure>,
 ) -> Option<(Script, Failure)> {
-    let is_outright = |failure: &Failure| {
-        use Symptom::{DanglingWeak, Early, Late, Scribble, Twice};
-        matches!(failure.symptom, DanglingWeak | Early | Late | Scribble | Twice)
-    };
     let mut shrinker = Shrinker::new(script.clone(), features);
     // A pool whose variable has been reused can be popped only through one around it.
     let scripts = [Some(script.clone()), in_a_pool(script)].into_iter().flatten();
     let holding = scripts.filter(|_| features.contains(Feature::Retain));
-    let holding = holding.flat_map(|it| it.program().map(holding_each_object).unwrap_or_default());
+    let holding = holding.flat_map(|it| holding_each_object(it.program()));
     let holding = holding.filter(is_within_limits);
     let mut others = holding.chain(std::iter::from_fn(|| shrinker.propose()));
     others.find_map(|other| test(&other).filter(is_outright).map(|cause| (other, cause)))
@@ -204,6 +245,19 @@ fn holding_each_object(program: &Program) -> Vec<Script> {
 /// Scripts that may show the fault that `script` once did, the plainest first.
 fn variations(script: &Script) -> Vec<Script> {
     match script {
+        // A race that was lost once by luck may take many more rounds to lose again.
+        Script::Program(program) if program.race().is_some() => {
+            let longer = |rounds| {
+                let mut longer = script.clone();
+                longer
+                    .program_mut()
+                    .race_mut()
+                    .into_iter()
+                    .for_each(|race| race.parallel = race.parallel.max(rounds));
+                longer
+            };
+            [0, 4000, 32_000].map(longer).into()
+        }
         Script::Program(program) => {
             let plain = [script.clone(), repeated(program, 8), repeated(program, 64)];
             plain.into_iter().chain(spreads(program)).collect()
@@ -211,11 +265,6 @@ fn variations(script: &Script) -> Vec<Script> {
         // A plain program is the better script, if it fails too.
         Script::Soak { program, .. } => {
             vec![Script::Program(program.clone()), repeated(program, 64), script.clone()]
-        }
-        // A race that was lost once by luck may take many more rounds to lose again.
-        Script::Race(race) => {
-            let longer = [1, 4, 16].map(|times| lengthened(race, times));
-            [Script::Program(race.in_series())].into_iter().chain(longer).collect()
         }
     }
 }
@@ -235,11 +284,8 @@ fn in_a_pool(script: &Script) -> Option<Script> {
 }
 
 fn is_within_limits(script: &Script) -> bool {
-    script.program().is_none_or(|program| Plan::new(program).excess().is_none())
-}
-
-fn lengthened(race: &Race, times: u32) -> Script {
-    Script::Race(Race { rounds: race.rounds * times, ..race.clone() })
+    let program = script.program();
+    Context::default().allows(&program.statements) && Plan::new(program).excess().is_none()
 }
 
 /// A fault may need an address to be reused, or a table to have grown.
@@ -257,9 +303,9 @@ fn with_history(failed: &FailedCase) -> Script {
     let mut all = Program::default();
     for &number in &numbers[numbers.len().saturating_sub(CASES)..] {
         let script = batch.script(number);
-        if let Some(program) = script.program().filter(|_| !batch.masks(number, script.features()))
+        if script.program().race().is_none() && !batch.masks(number, &script, &Reference::default())
         {
-            all.statements.extend(spell_out_cleanup(program).statements);
+            all.statements.extend(spell_out_cleanup(script.program()).statements);
         }
     }
     Script::Program(all)

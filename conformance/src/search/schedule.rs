@@ -1,5 +1,6 @@
 //! Which cases each round of a check runs.
 
+use super::Campaign;
 use super::worker::Batch;
 use crate::generate::Suite;
 
@@ -36,7 +37,7 @@ impl std::str::FromStr for Shard {
 pub(super) struct Schedule {
     size: u64,
     /// How many of each suite's cases this shard has been given.
-    given: [u64; 3],
+    given: [u64; 4],
 }
 
 impl Schedule {
@@ -59,7 +60,14 @@ impl Schedule {
         let (cases, each) = match template.suite {
             Suite::Programs => (size, (size / 32).clamp(64, 2048)),
             Suite::Soaks => (size / 80 + 40, 16),
-            Suite::Races => (size / 300 + 8, 1),
+            Suite::Races => (size / 800, 4),
+            // The default budget holds them all.
+            Suite::Pairs => {
+                let all = template.generator.pairs();
+                let own = (all + shard.count - shard.index) / shard.count;
+                let due = (self.given[Suite::Programs as usize] * all).div_ceil(Campaign::CASES);
+                (due.min(own) - self.given[Suite::Pairs as usize], 64)
+            }
             // Every shard runs them all, in every mode.
             Suite::Examples => {
                 let cases = 0..template.generator.examples().len() as u64;

@@ -10,6 +10,9 @@ use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use std::process::ExitCode;
 use std::sync::{Arc, LazyLock};
 
+/// Fewer than the command runs, since a test build is seldom optimised.
+const CASES: u64 = 10_000;
+
 /// Makes a test of each rule, for the port that an expression gives.
 ///
 /// It writes the test program's `main`, so that a rule that cannot be checked shows as ignored.
@@ -25,7 +28,7 @@ use std::sync::{Arc, LazyLock};
 /// arcspec::port_tests!(arcspec::Builtin);
 /// ```
 ///
-/// The tests share one default check, which runs in worker processes, so a crash or a hang fails
+/// The tests share one check of 10,000 programs, which runs in worker processes, so a crash or a hang fails
 /// one test with a shrunk script. A difference from the model is printed and does not fail. Options
 /// for the [`Campaign`] follow the port. To test several ports in one file, name each:
 ///
@@ -107,6 +110,7 @@ fn check(prefix: &str, target: &str, configure: fn(&mut Campaign)) -> anyhow::Re
     let seed = std::env::var("ARCSPEC_SEED").map_or(Ok(0), |seed| seed.trim().parse());
     let mut campaign =
         Campaign::new(seed.map_err(|error| anyhow::anyhow!("ARCSPEC_SEED: {error}"))?);
+    campaign.cases = Some(CASES);
     configure(&mut campaign);
     let launch = Launch::of_this_program([prefix])?;
     let report = campaign.run(&launch, target, &|_, _| {}, &mut |_, _| {})?;

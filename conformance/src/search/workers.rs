@@ -1,7 +1,6 @@
 //! The workers of one check, and running a round on them.
 
 use super::worker::{Batch, Error, Found, Launch, Worker};
-use crate::generate::Suite;
 use crate::port::Description;
 use crate::run::Evidence;
 use crate::trace::{Failure, Symptom, Tally};
@@ -78,9 +77,6 @@ impl Workers {
         evidence: Evidence,
         show: &(dyn Fn(&Tally) + Sync),
     ) -> Result<Vec<FailedCase>, Error> {
-        // A race needs two processors to itself.
-        let racing = batches.first().is_some_and(|batch| batch.suite == Suite::Races);
-        let jobs = if racing { self.jobs.len().div_ceil(2) } else { self.jobs.len() };
         let (next, round) = (AtomicUsize::new(0), Mutex::new((total, Vec::new())));
         let job = |workers: &mut Vec<Worker>| loop {
             let index = next.fetch_add(1, Ordering::Relaxed);
@@ -99,10 +95,12 @@ impl Workers {
         };
         std::thread::scope(|scope| {
             let jobs: Vec<_> =
-                self.jobs[..jobs].iter_mut().map(|workers| scope.spawn(|| job(workers))).collect();
+                self.jobs.iter_mut().map(|workers| scope.spawn(|| job(workers))).collect();
             jobs.into_iter().try_for_each(|job| job.join().expect("no job panics"))
         })?;
-        Ok(round.into_inner().expect("no job panics").1)
+        let mut failed = round.into_inner().expect("no job panics").1;
+        failed.sort_by_key(|it: &FailedCase| (it.case, it.mode));
+        Ok(failed)
     }
 }
 

@@ -99,7 +99,7 @@ pub enum Event {
     Released(Object),
     /// An object has this retain count.
     Count(Object, u32),
-    /// Later events are on this thread. The first is 0, and the others follow their slots.
+    /// Later events are on this thread. The first is 0, and the others follow their slots or sides.
     Switch(u8),
     /// `objc_storeStrong` has released or returned, and its variable does not hold this object.
     NotStored(Object),
@@ -126,6 +126,9 @@ pub trait Observer {
     /// not count them, since ports run them in different orders.
     const STEPS_INTO_DEALLOCS: bool = false;
 
+    /// Whether the sides of a race may overlap. If not, they run one after the other.
+    const WATCHES_RACES: bool = false;
+
     /// Takes one event. `false` halts the program, which then leaks whatever it holds.
     fn event(&mut self, event: Event) -> bool;
 
@@ -137,6 +140,14 @@ pub trait Observer {
 
     /// This step makes no call, because the claim in the next one will return this object too.
     fn returning(&mut self, _object: Object) {}
+
+    /// The sides of a race are about to start, if they overlap.
+    fn begin_race(&mut self) {}
+
+    /// They have all ended. `false` halts the program.
+    fn end_race(&mut self) -> bool {
+        true
+    }
 
     /// An `expect` line has failed for the first time.
     fn missed(&mut self) {}

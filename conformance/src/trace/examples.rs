@@ -30,7 +30,9 @@ impl Rule {
             Self::CountAttached => {
                 &["a = new; b = new; attach a b; b = new; attach a b; release b; release a"]
             }
-            Self::CountRace => &["race 4000 { retain a; release a } { retain a; release a }"],
+            Self::CountRace => {
+                &["a = new; b = retain a; race { side { release a } side { release b } }"]
+            }
             Self::CountExact => &["a = new; count a", "a = new traced; release a"],
             Self::CountUnbalancedSelf => &["a = new { release self }; release a"],
             Self::ReturnPool => &["push p; a = new; return a; push q; pop q; pop p"],
@@ -55,7 +57,7 @@ impl Rule {
                 &["a = new; w = weak a; x = move w; load w; load x; release a; load x"]
             }
             Self::WeakDestroy => &["a = new; w = weak a; destroy w; release a"],
-            Self::WeakRace => &["race 4000 { release a; load w } { release a }"],
+            Self::WeakRace => &["a = new; w = weak a; race { side { release a } side { load w } }"],
             Self::WeakBits => &["a = new; w = weak a; peek w; release a; peek w"],
             Self::SafetyLeak => &["soak 600; a = new"],
             Self::SafetyCrash

@@ -1,6 +1,7 @@
 //! What went wrong in one run.
 
-use super::{Call, Object, Rule, Slot};
+use super::{Call, Object, Progress, Rule, Slot};
+use crate::lang::Turn;
 use serde::{Deserialize, Serialize};
 
 /// How a failure showed itself. The shrinker keeps this; the rule is read off the result, since
@@ -30,12 +31,29 @@ pub enum Symptom {
     Hang,
     /// The heap kept growing.
     Leak,
-    /// A memory checker reported an error.
+    /// A memory checker reported an error, or a race touched memory that had been freed.
     Memory,
     /// The trace is legal, but not the model's.
     Difference,
     /// An `expect` line did not hold.
     Unmet,
+}
+
+impl Symptom {
+    /// Its place among the kinds of harm, the worst first, and that kind's name.
+    pub(crate) fn harm(self) -> (u8, &'static str) {
+        match self {
+            Self::Early | Self::Twice | Self::DanglingWeak | Self::StoredDying => {
+                (0, "use after free")
+            }
+            Self::Memory | Self::Scribble => (1, "bad memory access"),
+            Self::Crash => (2, "crash"),
+            Self::Hang => (3, "hang"),
+            Self::WrongResult | Self::LostWeak | Self::Unmet => (4, "wrong result"),
+            Self::Late | Self::Leak => (5, "leak"),
+            Self::Difference => (6, "difference"),
+        }
+    }
 }
 
 /// The assertion that a run broke. A reproducer makes the script's calls, and then this one check.
@@ -55,8 +73,6 @@ pub enum Check {
     Order,
     /// The heap stops growing.
     Flat,
-    /// Each round of a race leaves what some order of its calls would.
-    Race,
     /// The calls return. They are their own check, as are the canaries around an object.
     Returns,
 }
@@ -83,10 +99,55 @@ pub struct Failure {
     pub observed: String,
     /// Where.
     pub position: Position,
+    /// Places in the port's code, such as where it crashed or was preempted.
+    pub stacks: Vec<Stack>,
     pub(crate) check: Check,
+    /// The schedule under which a race was lost, unless that was in a parallel run.
+    pub(crate) schedule: Vec<Turn>,
+}
+
+/// The calls that a thread was in, innermost first.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stack {
+    /// What happened there, as a clause that can follow "where".
+    pub title: String,
+    /// Each function, with its file and line where there is debug information.
+    pub frames: Vec<String>,
+    /// An address within the instruction that each was running.
+    pub(crate) addresses: Vec<usize>,
+}
+
+impl Stack {
+    /// A stack whose frames have yet to be named, which takes time.
+    pub(crate) fn new(title: impl Into<String>, addresses: Vec<usize>) -> Self {
+        Self { title: title.into(), frames: Vec::new(), addresses }
+    }
 }
 
 impl Failure {
+    pub(crate) fn new(
+        (rule, symptom, check): (Rule, Symptom, Check),
+        expected: impl Into<String>,
+        observed: impl Into<String>,
+        position: Position,
+    ) -> Self {
+        let (expected, observed) = (expected.into(), observed.into());
+        let (stacks, schedule) = (Vec::new(), Vec::new());
+        Self { rule, symptom, expected, observed, position, stacks, check, schedule }
+    }
+
+    /// Adds the schedule of the race that was running, if one was, and where it was preempted.
+    pub(crate) fn note_race(&mut self, progress: &Progress) {
+        self.schedule = progress.schedule();
+        // The turns after the next one follow by themselves.
+        let last = self.schedule.iter().rposition(|turn| turn.until.is_some());
+        self.schedule.truncate(last.unwrap_or(0) + 2);
+        if let Some(last) = last {
+            let title = format!("side {} is preempted", self.schedule[last].side + 1);
+            self.stacks.insert(0, Stack::new(title, progress.preempted.get()));
+        }
+    }
+
     /// Whether `other` is the same failure, as far as shrinking is concerned.
     pub(crate) fn resembles(&self, other: &Self) -> bool {
         self.symptom == other.symptom
@@ -103,6 +164,10 @@ impl std::fmt::Display for Failure {
         write!(f, "  observed:    {}", observed.replace('\n', "\n               "))?;
         if position.in_cleanup {
             write!(f, "\n  where:       in the clean-up after the last line")?;
+        }
+        for stack in self.stacks.iter().filter(|stack| !stack.frames.is_empty()) {
+            write!(f, "\n  where {}:", stack.title)?;
+            stack.frames.iter().try_for_each(|frame| write!(f, "\n               {frame}"))?;
         }
         Ok(())
     }

@@ -9,8 +9,8 @@ mod progress;
 mod rule;
 
 pub use event::{Call, Event, Object, Observer, Slot, Step};
-pub use failure::{Check, Failure, Position, Symptom};
+pub use failure::{Check, Failure, Position, Stack, Symptom};
 pub use known::KnownFailures;
 pub use naming::Naming;
-pub use progress::{Progress, Tally};
+pub use progress::{Gauge, Progress, Tally, Words};
 pub use rule::{Basis, Rule, Rules};

@@ -1,7 +1,7 @@
 //! Counters that a running check keeps where they survive a crash.
 
 use super::{Position, Rule};
-use crate::lang::Operation;
+use crate::lang::{Operation, Turn};
 use serde::{Deserialize, Serialize};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -26,6 +26,35 @@ impl Gauge {
     }
 }
 
+/// A list of numbers with one writer at a time. It keeps the first `N`, and never allocates.
+#[derive(Debug)]
+pub struct Words<const N: usize> {
+    length: Gauge,
+    words: [Gauge; N],
+}
+
+impl<const N: usize> Default for Words<N> {
+    fn default() -> Self {
+        Self { length: Gauge::default(), words: std::array::from_fn(|_| Gauge::default()) }
+    }
+}
+
+impl<const N: usize> Words<N> {
+    pub fn clear(&self) {
+        self.length.set(0);
+    }
+
+    /// Gives whether there was room.
+    pub fn push(&self, word: usize) -> bool {
+        let place = self.words.get(self.length.get() as usize);
+        place.inspect(|place| place.set(word as u64)).inspect(|_| self.length.add(1)).is_some()
+    }
+
+    pub fn get(&self) -> Vec<usize> {
+        self.words.iter().take(self.length.get() as usize).map(|it| it.get() as usize).collect()
+    }
+}
+
 /// How far a check has come. A worker keeps this in memory that it shares with its children.
 #[derive(Debug)]
 pub struct Progress {
@@ -33,10 +62,21 @@ pub struct Progress {
     pub case: Gauge,
     pub programs: Gauge,
     pub calls: Gauge,
-    /// Moves whenever the port calls back, or a race finishes a round.
+    /// The schedules that races have been run under, and their parallel rounds that overlapped.
+    pub schedules: Gauge,
+    pub rounds: Gauge,
+    /// Moves whenever the port calls back.
     pub pulse: Gauge,
     /// Not zero while the port is being loaded.
     pub loading: Gauge,
+    /// The schedule of the race that is running, so far.
+    schedule: Words<{ 2 * Self::TURNS }>,
+    /// Where that race was last preempted.
+    pub preempted: Words<{ Self::FRAMES }>,
+    /// Where each thread was when the process crashed, or was stopped for hanging.
+    pub stacks: [Words<{ Self::FRAMES }>; 4],
+    /// How many threads have said where they were.
+    pub answers: AtomicU64,
     step: Gauge,
     in_cleanup: Gauge,
     /// One more than the [`Operation`] that the port is in, or 0.
@@ -53,8 +93,14 @@ impl Default for Progress {
             case: zero(),
             programs: zero(),
             calls: zero(),
+            schedules: zero(),
+            rounds: zero(),
             pulse: zero(),
             loading: zero(),
+            schedule: Words::default(),
+            preempted: Words::default(),
+            stacks: Default::default(),
+            answers: 0.into(),
             step: zero(),
             in_cleanup: zero(),
             operation: zero(),
@@ -65,7 +111,26 @@ impl Default for Progress {
 }
 
 impl Progress {
+    const TURNS: usize = 12;
+    pub const FRAMES: usize = 24;
+
+    pub fn set_schedule(&self, turns: &[Turn]) {
+        self.schedule.clear();
+        for Turn { side, until } in turns {
+            self.schedule.push(*side);
+            self.schedule.push(until.map_or(0, |accesses| accesses as usize + 1));
+        }
+    }
+
+    pub fn schedule(&self) -> Vec<Turn> {
+        let turn =
+            |it: &[usize]| Turn { side: it[0], until: it[1].checked_sub(1).map(|it| it as u32) };
+        self.schedule.get().chunks_exact(2).map(turn).collect()
+    }
+
     pub fn begin_run(&self) {
+        self.schedule.clear();
+        self.preempted.clear();
         for gauge in [&self.step, &self.in_cleanup, &self.operation, &self.blame] {
             gauge.set(0);
         }
@@ -109,6 +174,8 @@ impl Progress {
         Tally {
             programs: self.programs.get(),
             calls: self.calls.get(),
+            schedules: self.schedules.get(),
+            rounds: self.rounds.get(),
             exercised: self.exercised.iter().map(Gauge::get).collect(),
         }
     }
@@ -121,6 +188,10 @@ pub struct Tally {
     pub programs: u64,
     /// Calls into the port.
     pub calls: u64,
+    /// Runs of races under a schedule.
+    pub schedules: u64,
+    /// Runs of races in parallel, in which calls overlapped.
+    pub rounds: u64,
     exercised: Vec<u64>,
 }
 
@@ -134,6 +205,8 @@ impl Tally {
     pub fn absorb(&mut self, other: &Self) {
         self.programs += other.programs;
         self.calls += other.calls;
+        self.schedules += other.schedules;
+        self.rounds += other.rounds;
         let sum = |&rule| self.exercised(rule) + other.exercised(rule);
         self.exercised = Rule::ALL.iter().map(sum).collect();
     }

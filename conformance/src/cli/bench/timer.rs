@@ -4,7 +4,7 @@ use super::rows::{Row, Timing};
 use super::timings::Cell;
 use super::waits;
 use super::work::{self, Sample};
-use crate::port::{Port, library};
+use crate::port::Port;
 use crate::search::worker::Worker;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -70,8 +70,6 @@ impl<'w> Timer<'w> {
 
 /// The worker's side.
 pub fn run_task<P: Port + Sync>(port: &P, task: &Value) -> Value {
-    // SAFETY: this process was forked for the task, and has made no call yet.
-    unsafe { library::stop_pausing() };
     // Until a process has had a second thread, the C library leaves out its locks.
     _ = std::thread::spawn(|| ()).join();
     serde_json::json!(measure(port, task).map_err(|error| error.to_string()))

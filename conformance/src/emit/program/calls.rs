@@ -66,6 +66,11 @@ impl Translator<'_> {
         let ends_soak = self.explicit.is_soak && number >= self.explicit.cleanup;
         let is_needless =
             |operation: &Operation| *operation == Operation::Destroy && path.had_nil && ends_soak;
+        if site.operation == Operation::Unretained && self.is_race {
+            let [to, from] = [(Sort::Unretained, to), (Sort::Strong, from)]
+                .map(|(sort, it)| self.operand(sort, it, false));
+            return format!("{to} = {from};\n");
+        }
         let Some(operation) = path.operation.filter(|it| !is_needless(it)) else {
             return untouched;
         };
@@ -84,7 +89,20 @@ impl Translator<'_> {
                     format!("id object = {};\n", std::mem::replace(&mut source, "object".into()));
             }
         }
-        let Some(mut call) = self.call(operation, path, to, &source) else { return untouched };
+        if site.operation == Operation::StoreUnretained {
+            let call =
+                self.call(operation, path, to, &format!("borrow({source})")).unwrap_or_default();
+            return format!("{call};\ngive_back({source});\n")
+                + &self.remember(operation, to, from, &source);
+        }
+        let checks_life = self.is_race && from_sort == Some(Sort::Strong) && source != "NULL";
+        let argument = if checks_life { format!("alive({source})") } else { source.clone() };
+        let Some(mut call) = self.call(operation, path, to, &argument) else { return untouched };
+        if self.is_race && operation.row().gives == Gives::Loaded && operation != Operation::Peek {
+            let is_never_nil = self.in_side && self.checks.loads_give_objects;
+            call =
+                format!("alive({})", if is_never_nil { format!("not_null({call})") } else { call });
+        }
         let mut expected =
             is_checked.then(|| self.expected(operation, path, from, &source)).flatten();
         if self.recording.lenders.contains(&number) && source != "result" {

@@ -4,6 +4,7 @@ mod calls;
 
 use super::checks::Checks;
 use super::conditions::{block, indent};
+use super::race::OBJECTS;
 use super::record::{Execution, Explicit, Number, Recording};
 use super::source::mentions;
 use super::target::Target;
@@ -15,6 +16,14 @@ use std::collections::BTreeSet;
 /// A statement whose runs fall into more ranges than this reads badly, and compiles slowly.
 const REGULAR: usize = 6;
 
+/// Stands in a [`Translation::body`] where its race is.
+pub const RACE_MARK: &str = "RACE\n";
+
+/// Whether a race's C can tell its objects by their numbers, since no statement makes two.
+pub fn tracks_objects(recording: &Recording) -> bool {
+    recording.origins[1..].is_sorted_by(|one, next| one.statement < next.statement)
+}
+
 /// A program in C.
 #[derive(Debug, Default)]
 pub struct Translation {
@@ -22,6 +31,8 @@ pub struct Translation {
     pub definitions: String,
     /// Its statements.
     pub body: String,
+    /// The statements of each side of its race.
+    pub sides: Vec<String>,
     /// The statements whose C needs a long condition.
     pub irregular: BTreeSet<Number>,
 }
@@ -40,7 +51,8 @@ pub fn translate(
     let mut runs = vec![Vec::new(); statements.len()];
     recording.executions.iter().for_each(|execution| runs[execution.statement].push(execution));
     // The executor's clean-up releases only what a variable holds.
-    for runs in &mut runs[explicit.cleanup..] {
+    let is_race = explicit.program.race().is_some();
+    for runs in runs[explicit.cleanup..].iter_mut().filter(|_| !is_race) {
         let is_idle = |run: &&Execution| {
             run.had_nil && run.call.is_some_and(|it| it.operation == Operation::Release)
         };
@@ -63,6 +75,9 @@ pub fn translate(
         loops: 0,
         uses_i: false,
         functions: Vec::new(),
+        is_race,
+        sides: Vec::new(),
+        in_side: false,
         irregular: BTreeSet::new(),
     };
     let body = translator.block(&explicit.program.statements);
@@ -76,10 +91,12 @@ pub fn translate(
             _ => format!("\n{head} {{\n{}}}\n", indent(&body)),
         }
     }));
-    let (variables, poisoning) = translator.variables(&format!("{functions}{body}"));
+    let (variables, poisoning) =
+        translator.variables(&format!("{functions}{body}{}", translator.sides.concat()));
     Translation {
         definitions: variables + &functions,
         body: poisoning + &body,
+        sides: translator.sides,
         irregular: translator.irregular,
     }
 }
@@ -155,6 +172,10 @@ struct Translator<'a> {
     uses_i: bool,
     /// The name and body of each callback.
     functions: Vec<(String, String)>,
+    /// If so, each variable has an element for each round.
+    is_race: bool,
+    sides: Vec<String>,
+    in_side: bool,
     irregular: BTreeSet<Number>,
 }
 
@@ -222,6 +243,19 @@ impl Translator<'_> {
             Statement::RunLoop(body) => {
                 format!("arc_port_run_loop(ENTRY);\n{}arc_port_run_loop(EXIT);\n", self.block(body))
             }
+            Statement::Race(race) => self.block(&race.sides) + RACE_MARK,
+            Statement::Side(body) => {
+                self.in_side = true;
+                let mut code = self.block(body);
+                self.in_side = false;
+                if self.runs[number].iter().any(|run| run.call.is_some()) {
+                    code = format!(
+                        "id pool = objc_autoreleasePoolPush();\n{code}objc_autoreleasePoolPop(pool);\n"
+                    );
+                }
+                self.sides.push(code);
+                String::new()
+            }
             Statement::Expect(_) => String::new(),
         }
     }
@@ -238,8 +272,13 @@ impl Translator<'_> {
         let first = String::from_iter(
             first.into_iter().filter_map(|(is_needed, line)| is_needed.then_some(line)),
         );
+        let place = self.recording.origins[1..].iter().position(|it| it.statement == number);
+        let place =
+            place.filter(|&it| self.is_race && it < OBJECTS && tracks_objects(self.recording));
+        let life = place.map(|place| format!("&lives[k][{place}]"));
         let (on_dealloc, context) = match kind {
             Kind::Tagged => Default::default(),
+            _ if self.is_race => ("on_dealloc".into(), life.as_ref().map_or("NULL", |it| &it[..])),
             _ if first.is_empty() && body.is_empty() && self.target.takes_null_callback() => {
                 ("NULL".into(), "NULL")
             }
@@ -252,6 +291,8 @@ impl Translator<'_> {
             _ => String::new(),
         };
         let made = self.target.new_object(kind, &on_dealloc, &on_release, context);
+        let made =
+            String::from_iter(place.map(|place| format!("lives[k][{place}].object = "))) + &made;
         match self.checks.results.contains(&number) {
             true if self.target != Target::Any => {
                 format!(
@@ -333,7 +374,8 @@ impl Translator<'_> {
     }
 
     fn element(&self, sort: Sort, var: Var, tail: &str) -> String {
-        let name = format!("{}{tail}{}", self.plan.name(sort, var.name), self.suffix);
+        let round = if self.is_race { "[k]" } else { "" };
+        let name = format!("{}{tail}{}{round}", self.plan.name(sort, var.name), self.suffix);
         let is_array = self
             .plan
             .arrays
@@ -358,10 +400,12 @@ impl Translator<'_> {
                     continue;
                 }
                 let length = array.length;
-                let declared = if length > 1 { format!("{name}[{length}]") } else { name.clone() };
+                let [declared, name] =
+                    ["[ROUNDS]", "[k]"].map(|it| name.clone() + if self.is_race { it } else { "" });
+                let declared = if length > 1 { format!("{declared}[{length}]") } else { declared };
                 match array.sort {
                     Sort::Thread => threads.push(declared),
-                    Sort::Weak if length == 1 && !self.explicit.is_soak => {
+                    Sort::Weak if length == 1 && !self.explicit.is_soak && !self.is_race => {
                         objects.push(format!("{name} = POISON"))
                     }
                     Sort::Weak => {

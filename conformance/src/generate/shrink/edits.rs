@@ -1,9 +1,7 @@
 //! The changes that the shrinker tries.
 
 use super::SHORT;
-use crate::lang::{
-    Effect, Form, Index, Kind, Operand, Operation, Plan, Program, Race, Script, Sort,
-};
+use crate::lang::{Effect, Form, Index, Operand, Operation, Plan, Program, Race, Script, Sort};
 use crate::lang::{Statement, Var, walk, walk_mut};
 use std::ops::RangeInclusive;
 
@@ -36,10 +34,9 @@ pub(super) enum Edit {
     Swap { at: usize },
     /// Makes an edit, and then deletes a statement that the edit may have made needless.
     Pair { first: Box<Edit>, at: usize },
-    /// Deletes a move of a race.
-    DeleteMove { side: usize, at: usize },
-    /// Makes a race's objects plain.
-    PlainRace,
+    /// Puts plainer calls in the place of a statement, which keep their result in `spare`. The
+    /// script is longer, but shows that the fault is in none of the fused calls.
+    Expand { at: usize, spare: Var },
 }
 
 impl Edit {
@@ -55,21 +52,13 @@ impl Edit {
             | Self::Swap { at } => (2, at, 0),
             Self::Pair { .. } => (5, 0, 0),
             Self::Flatten { .. } | Self::Merge { .. } => (3, 0, 0),
-            Self::Absorb { .. } | Self::DeleteMove { .. } | Self::PlainRace => (4, 0, 0),
+            Self::Absorb { .. } | Self::Expand { .. } => (4, 0, 0),
         }
     }
 }
 
 pub(super) fn edits(script: &Script) -> Vec<Edit> {
-    let mut edits = match script {
-        Script::Program(program) | Script::Soak { program, .. } => program_edits(program),
-        Script::Race(Race { sides, .. }) => {
-            let moves = (0..2).flat_map(|side| {
-                (0..sides[side].len()).map(move |at| Edit::DeleteMove { side, at })
-            });
-            moves.chain([Edit::PlainRace]).collect()
-        }
-    };
+    let mut edits = program_edits(script.program());
     edits.sort_by_key(Edit::rank);
     edits
 }
@@ -79,17 +68,23 @@ fn program_edits(program: &Program) -> Vec<Edit> {
     deletions(&program.statements, &mut 0, &mut edits);
     let mut statements = Vec::new();
     walk(&program.statements, &mut |statement| statements.push(statement));
-    let Plan { arrays, steps, .. } = Plan::new(program);
+    let plan = Plan::new(program);
+    let spare =
+        plan.unused_name().filter(|_| program.names.is_empty() && statements.len() <= SHORT);
+    let Plan { arrays, steps, .. } = plan;
     let objects =
         arrays.iter().filter(|array| array.sort == Sort::Strong && statements.len() <= SHORT);
     let objects: Vec<_> = objects.map(|array| Var::plain(array.name).into()).collect();
     for (at, statement) in statements.iter().enumerate() {
-        edits.extend(
-            simpler(statement, &objects).into_iter().map(|with| Edit::Replace { at, with }),
-        );
+        let mut simpler = simpler(statement, &objects);
+        // A race that plain objects lose too may be another fault.
+        simpler.retain(|it| program.race().is_none() || !matches!(it, Statement::New { .. }));
+        edits.extend(simpler.into_iter().map(|with| Edit::Replace { at, with }));
         if !statement.body().is_empty() {
             edits.push(Edit::Unwrap { at });
         }
+        let spare = spare.map(Var::plain).filter(|&spare| expansion(statement, spare).is_some());
+        edits.extend(spare.map(|spare| Edit::Expand { at, spare }));
         // It may be there only to keep a claim from the call site of the return before it.
         let previous = at.checked_sub(1).and_then(|at| statements[at].operation());
         let may_be_pending = previous.is_some_and(|operation| operation.has(Effect::Returns));
@@ -116,12 +111,16 @@ fn program_edits(program: &Program) -> Vec<Edit> {
             .filter(|other| other.sort == sort && statements.len() <= SHORT);
         edits.extend(earlier.map(|other| Edit::Merge { sort, from: name, into: other.name }));
     }
-    if PAIRED_LENGTH.contains(&statements.len()) && steps <= PAIRED_STEPS {
+    if PAIRED_LENGTH.contains(&statements.len())
+        && steps <= PAIRED_STEPS
+        && program.race().is_none()
+    {
         let single = |edit: &&Edit| {
             !matches!(
                 edit,
                 Edit::Delete { count: 2.., .. }
                     | Edit::Flatten { .. }
+                    | Edit::Expand { .. }
                     | Edit::Replace { with: Statement::Repeat { .. }, .. }
             )
         };
@@ -177,8 +176,37 @@ fn simpler(statement: &Statement, objects: &[Operand]) -> Vec<Statement> {
         }
         Statement::New { to, .. } => vec![Operation::Release.of(to), Statement::plain_object(to)],
         Statement::Do { operation, to, from } => simpler_calls(operation, to, from, objects),
-        Statement::On { .. } | Statement::RunLoop(_) | Statement::Expect(_) => Vec::new(),
+        Statement::Race(ref race) => {
+            let settings = [(1, 0), (race.preemptions, 0)].into_iter();
+            let lesser = settings.filter(|&it| it < (race.preemptions, race.parallel));
+            let race = |(preemptions, parallel)| Race { preemptions, parallel, ..Race::of([]) };
+            lesser.map(|it| Statement::Race(Box::new(race(it)))).collect()
+        }
+        Statement::On { .. }
+        | Statement::RunLoop(_)
+        | Statement::Side(_)
+        | Statement::Expect(_) => Vec::new(),
     }
+}
+
+/// The statements that Clang's document gives as equivalent to this one, or nearly so.
+fn expansion(statement: &Statement, spare: Var) -> Option<Vec<Statement>> {
+    use Operation::*;
+    let &Statement::Do { operation, to, from } = statement else {
+        let Statement::RunLoop(body) = statement else { return None };
+        let in_pool =
+            |part: &[Statement]| [&[Statement::push(spare)], part, &[Pop.of(spare)]].concat();
+        return Some(body.split(|it| it.operation() == Some(Wait)).flat_map(in_pool).collect());
+    };
+    let held = if from == Operand::Dying { Operand::Local } else { spare.into() };
+    Some(match operation {
+        RetainAutorelease => vec![Retain.assign(held, from), Autorelease.of(held)],
+        RetainReturn => vec![Retain.assign(held, from), Return.of(held)],
+        LoadAutorelease => vec![Load.assign(held, from), Autorelease.of(held)],
+        UnsafeClaim => vec![Claim.assign(held, from), Release.of(held)],
+        Copy => vec![Load.assign(held, from), StoreWeak.assign(to, held), Release.of(held)],
+        _ => return None,
+    })
 }
 
 fn simpler_calls(
@@ -211,13 +239,7 @@ fn simpler_calls(
 }
 
 pub(super) fn apply(edit: &Edit, mut script: Script) -> Script {
-    match (&mut script, edit) {
-        (Script::Race(race), &Edit::DeleteMove { side, at }) => _ = race.sides[side].remove(at),
-        (Script::Race(race), _) => race.kind = Kind::Plain,
-        (Script::Program(program) | Script::Soak { program, .. }, _) => {
-            edit_program(edit, &mut program.statements)
-        }
-    }
+    edit_program(edit, &mut script.program_mut().statements);
     script
 }
 
@@ -278,7 +300,9 @@ fn edit_program(edit: &Edit, statements: &mut Vec<Statement>) {
             edit_program(first, statements);
             edit_program(&Edit::Delete { at, count: 1 }, statements);
         }
-        Edit::DeleteMove { .. } | Edit::PlainRace => {}
+        Edit::Expand { at, spare } => change(statements, at, |block, index| {
+            block.splice(index..=index, expansion(&block[index], spare).unwrap_or_default());
+        }),
     }
 }
 
@@ -287,6 +311,7 @@ fn unwrap(block: &mut Vec<Statement>, index: usize) {
     let mut body = block[index].body_mut().map(std::mem::take).unwrap_or_default();
     match block[index] {
         Statement::New { .. } => body.insert(0, block[index].clone()),
+        Statement::Race(_) => body = body.iter().flat_map(Statement::body).cloned().collect(),
         Statement::Repeat { .. } => walk_mut(&mut body, &mut |statement| {
             statement.vars_mut(|_, var| {
                 if var.index == Index::Loop {

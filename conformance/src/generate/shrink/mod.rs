@@ -1,7 +1,7 @@
 //! The one shrinker behind the command, proptest, quickcheck and libFuzzer.
 //!
 //! Every edit makes a script strictly simpler: fewer statements; or else fewer names, indices or
-//! repetitions, or a plainer call. So shrinking ends. Edits are tried in turn, and after one is
+//! repetitions, or plainer calls. So shrinking ends. Edits are tried in turn, and after one is
 //! kept the next try goes on from the same place, until a whole lap keeps none.
 
 mod edits;
@@ -21,20 +21,24 @@ use std::collections::HashSet;
 /// Edits that take time in proportion to the square of a program's length wait until it is this short.
 const SHORT: usize = 32;
 
-/// Shrinks a script that has this failure, on a port with these features.
-/// `test` runs a candidate, and gives how it fails.
+/// Whether a failure will do in the place of an earlier one.
+pub type Likeness = fn(&Failure, &Failure) -> bool;
+
+/// Shrinks a script that has this failure, on a port with these features. `test` runs a candidate,
+/// and gives how it fails. The candidate is kept if that `is_alike` the last failure that was.
 ///
 /// If the failure shows only in the clean-up, the lines that cause it are added to the script.
 pub fn shrink(
     script: Script,
     failure: Failure,
     features: Features,
+    is_alike: Likeness,
     mut test: impl FnMut(&Script) -> Option<Failure>,
 ) -> (Script, Failure) {
     if let Some(spread) = by_spreading(&script, &failure, features, &mut test) {
         return spread;
     }
-    let (script, failure) = minimise(Shrinker::new(script, features), failure, &mut test);
+    let (script, failure) = minimise(Shrinker::new(script, features), failure, is_alike, &mut test);
     // Shrinking a script of many objects can end at a few that are lucky.
     if let Some(spread) = by_spreading(&script, &failure, features, &mut test) {
         return spread;
@@ -48,7 +52,12 @@ pub fn shrink(
         if is_sensible(&spelled)
             && let Some(again) = explicit(&spelled).filter(|again| again.resembles(&failure))
         {
-            return minimise(Shrinker::new(spelled, features), again, &mut explicit);
+            return minimise(
+                Shrinker::new(spelled, features),
+                again,
+                Failure::resembles,
+                &mut explicit,
+            );
         }
     }
     (script, failure)
@@ -92,7 +101,7 @@ pub fn with_margin(
     let mut best = larger.find_map(&mut fails)?;
     // Lines that only arranged the heap are no longer needed.
     for index in (0..program.statements.len()).rev() {
-        let mut shorter = best.0.program()?.clone();
+        let mut shorter = best.0.program().clone();
         shorter.statements.remove(index);
         best =
             Some(Script::Program(shorter)).filter(is_sensible).and_then(&mut fails).unwrap_or(best);
@@ -108,8 +117,8 @@ fn by_spreading(
     test: &mut dyn FnMut(&Script) -> Option<Failure>,
 ) -> Option<(Script, Failure)> {
     let Script::Program(program) = script else { return None };
-    if !features.contains(Feature::Bulk) || !failure.rule.is_binding() || Plan::new(program).expects
-    {
+    let can_spread = program.race().is_none() && !Plan::new(program).expects;
+    if !features.contains(Feature::Bulk) || !failure.rule.is_binding() || !can_spread {
         return None;
     }
     // A dangling pointer may show in another way at another address. That is still no luck.
@@ -121,16 +130,17 @@ fn by_spreading(
     let mut spreads = spreads(program).into_iter().filter(is_sensible);
     let (again, script) = spreads.find_map(|script| Some((fails(&script)?, script)))?;
     let mut still_spread = |script: &Script| spread::is_spread(script).then(|| test(script))?;
-    Some(minimise(Shrinker::new(script, features), again, &mut still_spread))
+    Some(minimise(Shrinker::new(script, features), again, Failure::resembles, &mut still_spread))
 }
 
 fn minimise(
     mut shrinker: Shrinker,
     mut failure: Failure,
+    is_alike: Likeness,
     test: &mut dyn FnMut(&Script) -> Option<Failure>,
 ) -> (Script, Failure) {
     let mut still_fails = |candidate: &Script| {
-        let again = test(candidate).filter(|again| again.resembles(&failure));
+        let again = test(candidate).filter(|again| is_alike(again, &failure));
         again.map(|again| failure = again).is_some()
     };
     while let Some(candidate) = shrinker.propose() {
@@ -152,9 +162,7 @@ fn minimise(
 /// there on.
 fn with_fresh_name(script: &Script, at: usize) -> Option<Script> {
     let mut script = script.clone();
-    let (Script::Program(program) | Script::Soak { program, .. }) = &mut script else {
-        return None;
-    };
+    let program = script.program_mut();
     let mut statements = Vec::new();
     walk(&program.statements, &mut |statement| statements.push(statement));
     let (sort, Var { name, .. }) = statements
@@ -243,7 +251,14 @@ impl Shrinker {
 }
 
 fn is_sensible(script: &Script) -> bool {
-    script.program().is_none_or(|program| {
-        Context::default().allows(&program.statements) && Plan::new(program).excess().is_none()
-    })
+    let program = script.program();
+    // A side pops what it leaves open, but a reader should see that.
+    let is_balanced = |side: &Statement| {
+        let count =
+            |operation| side.body().iter().filter(|it| it.operation() == Some(operation)).count();
+        count(Operation::Push) == count(Operation::Pop)
+    };
+    Context::default().allows(&program.statements)
+        && Plan::new(program).excess().is_none()
+        && program.race().is_none_or(|race| race.sides.iter().all(is_balanced))
 }

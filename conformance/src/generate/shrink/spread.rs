@@ -45,8 +45,11 @@ pub(super) fn table_size(program: &Program) -> Option<u32> {
         if let Statement::Repeat { times, .. } = *statement { times } else { 0 }
     };
     let (longest, plan) = (program.statements.iter().map(times).max()?, Plan::new(program));
-    (longest >= FILLING && !plan.expects && plan.features.contains(Feature::Weak))
-        .then_some(longest)
+    (longest >= FILLING
+        && !plan.expects
+        && program.race().is_none()
+        && plan.features.contains(Feature::Weak))
+    .then_some(longest)
 }
 
 /// `program`, with another count for each of its outermost repeats.
@@ -64,8 +67,9 @@ pub(super) fn with_counts(program: &Program, count: impl Fn(u32) -> u32) -> Prog
 /// reuse their addresses, or the weak variables too.
 pub fn spreads(program: &Program) -> Vec<Script> {
     let Plan { arrays, expects, .. } = Plan::new(program);
-    if expects {
-        return Vec::new(); // Its `expect` lines would no longer hold.
+    // `expect` lines would no longer hold, and a race cannot be repeated.
+    if expects || program.race().is_some() {
+        return Vec::new();
     }
     let strong = arrays.iter().filter(|array| array.sort == Sort::Strong);
     let mut scripts = vec![spread(program, |sort, _| sort == Sort::Strong)];
@@ -102,9 +106,7 @@ fn once(statements: Vec<Statement>) -> Vec<Statement> {
 
 /// Whether `script` still has all its rounds, and keeps an object from each.
 pub(super) fn is_spread(script: &Script) -> bool {
-    let Some([Statement::Repeat { times: ROUNDS, body, .. }]) =
-        script.program().map(|it| &it.statements[..])
-    else {
+    let [Statement::Repeat { times: ROUNDS, body, .. }] = &script.program().statements[..] else {
         return false;
     };
     let mut keeps = false;

@@ -78,9 +78,19 @@ impl<'a> Judge<'a> {
         self.fail(broken, expected.into(), self.naming().event(event))
     }
 
-    fn fail(&self, (rule, symptom, check): Broken, expected: String, observed: String) -> Verdict {
-        let position = self.progress.position();
-        Err(Box::new(Failure { rule, symptom, expected, observed, position, check }))
+    fn fail(&self, broken: Broken, expected: String, observed: String) -> Verdict {
+        Err(Box::new(Failure::new(broken, expected, observed, self.progress.position())))
+    }
+
+    /// An object is still alive when a race has ended.
+    #[cold]
+    pub(super) fn outlived_race(&self, object: Object) -> Verdict {
+        let name = self.naming().object(object);
+        self.fail(
+            (Rule::CountDealloc, Symptom::Late, Check::Gone(object)),
+            format!("{name} is deallocated during the race, which gives up its last reference"),
+            format!("{name} is still alive when the race has ended"),
+        )
     }
 
     fn naming(&self) -> Naming<'a> {

@@ -17,6 +17,7 @@ mod owners;
 mod pools;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod weak;
 
 pub use certainty::{Certainty, Fate};
@@ -114,6 +115,7 @@ impl Bounds {
 }
 
 /// Work in flight.
+#[derive(Clone)]
 enum Frame {
     /// A pop or thread exit. Its entries start at `start`, and those before `loose` are loose.
     Drain { start: usize, loose: usize },
@@ -122,6 +124,7 @@ enum Frame {
 }
 
 /// Judges one run, event by event.
+#[derive(Clone)]
 pub struct Judge<'a> {
     plan: &'a Plan<'a>,
     progress: &'a Progress,
@@ -132,8 +135,11 @@ pub struct Judge<'a> {
     /// The running thread's pools.
     pools: pools::Stack,
     thread: usize,
-    /// Each other thread's pools.
-    parked: Vec<pools::Stack>,
+    /// What each other thread was doing.
+    parked: Vec<threads::Parked>,
+    /// Whether calls overlap. Any of them may then hold a reference for a moment, as a copy may, and
+    /// a release takes effect at some time before it returns.
+    racing: bool,
     frames: Vec<Frame>,
     /// What the objects that have been deallocated owned, and how many frames there were then.
     orphans: Vec<(Object, usize)>,
@@ -156,6 +162,7 @@ impl<'a> Judge<'a> {
             pools: pools::Stack::new(),
             thread: 0,
             parked: Vec::new(),
+            racing: false,
             frames: Vec::with_capacity(8),
             call: Call::of(Operation::New, Object::NIL),
             orphans: Vec::new(),
@@ -245,6 +252,7 @@ impl<'a> Judge<'a> {
             | Operation::Destroy
             | Operation::Peek
             | Operation::Unretained
+            | Operation::StoreUnretained
             | Operation::Count
             | Operation::Send
             | Operation::Associate => {}
@@ -257,6 +265,7 @@ impl<'a> Judge<'a> {
             self.end_teardowns()?;
         }
         match call.operation {
+            Operation::New if result != Object::NIL => self.check_result(result, result)?,
             Operation::New => self.check_result(Object(self.objects.len() as u32 - 1), result)?,
             Operation::Release => self.check_gone(call.object, Rule::CountDealloc)?,
             Operation::StoreStrong | Operation::Attach => {
@@ -295,6 +304,7 @@ impl<'a> Judge<'a> {
             Operation::Exit => self.end_exit()?,
             Operation::Later
             | Operation::Unretained
+            | Operation::StoreUnretained
             | Operation::Count
             | Operation::Send
             | Operation::Associate => {}
@@ -359,7 +369,7 @@ impl<'a> Judge<'a> {
     #[inline(always)]
     fn check_gone(&self, object: Object, plain: Rule) -> Verdict {
         let bounds = &self.objects[object.index()];
-        match bounds.awaits_dealloc() && bounds.is_unreferenced() {
+        match bounds.awaits_dealloc() && bounds.is_unreferenced() && !self.racing {
             true => self.outlived(object, bounds.suspect().unwrap_or(plain)),
             false => Ok(()),
         }

@@ -11,7 +11,7 @@ struct Entry {
 }
 
 /// One thread's pools.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Stack {
     entries: Vec<Entry>,
     /// Where each open pool's entries start.
@@ -75,7 +75,7 @@ impl Judge<'_> {
     }
 
     fn begin_drain(&mut self, start: usize) {
-        if self.parked.iter().any(|other| !other.entries.is_empty()) {
+        if self.parked.iter().any(|other| !other.pools.entries.is_empty()) {
             self.progress.exercise(Rule::PoolThread, 1);
         }
         self.frames.push(Frame::Drain { start, loose: start });
@@ -133,13 +133,5 @@ impl Judge<'_> {
             }
         }
         Ok(())
-    }
-
-    pub(super) fn switch_to(&mut self, thread: usize) {
-        let length = self.parked.len().max(thread + 1);
-        self.parked.resize_with(length, Stack::default);
-        let next = std::mem::take(&mut self.parked[thread]);
-        self.parked[self.thread] = std::mem::replace(&mut self.pools, next);
-        self.thread = thread;
     }
 }

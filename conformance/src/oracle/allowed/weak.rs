@@ -30,6 +30,15 @@ impl Judge<'_> {
         }
     }
 
+    /// A call has given null for `object`. If its last release may have been made, that shows it.
+    fn note_if_released(&mut self, object: Object) {
+        let racing = self.racing;
+        let bounds = self.bounds(object);
+        if bounds.phase == Phase::Alive && !bounds.is_held() && (bounds.draining > 0 || racing) {
+            bounds.phase = Phase::Released;
+        }
+    }
+
     fn unless_immortal(&self, object: Object, rule: Rule) -> Rule {
         let special = self.objects[object.index()].special;
         special.filter(|&rule| rule == Rule::CountImmortal).unwrap_or(rule)
@@ -42,6 +51,9 @@ impl Judge<'_> {
     }
 
     pub(super) fn store_weak(&mut self, slot: Slot, object: Object, result: Object) -> Verdict {
+        if result == Object::NIL {
+            self.note_if_released(object);
+        }
         let stored = self.unless_dying(object);
         let (set_by, symptom) = match stored == object {
             true => (Rule::WeakStore, Symptom::WrongResult),
@@ -60,11 +72,8 @@ impl Judge<'_> {
 
     pub(super) fn load_weak(&mut self, slot: Slot, result: Object) -> Verdict {
         let Variable { object, maybe_nil, set_by } = self.weak[slot as usize];
-        let bounds = self.bounds(object);
-        let may_be_released =
-            bounds.phase == Phase::Alive && !bounds.is_held() && bounds.draining > 0;
-        if may_be_released && result == Object::NIL && !maybe_nil {
-            bounds.phase = Phase::Released;
+        if result == Object::NIL && !maybe_nil {
+            self.note_if_released(object);
         }
         let expected = self.unless_dying(object);
         let rule = if expected == object { Rule::WeakLoad } else { Rule::WeakZero };

@@ -2,7 +2,7 @@
 
 use super::hooks::{Callback, Constructors};
 use super::load::{OpenError, Symbols};
-use crate::port::{Id, Life, pause};
+use crate::port::{Id, Life};
 use serde::{Deserialize, Serialize};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -45,7 +45,6 @@ unsafe extern "C" {
         library: *mut c_void,
     );
     fn arcspec_find_family() -> c_int;
-    fn arcspec_set_pause(pause: Option<extern "C" fn()>);
     fn arcspec_adapt(
         objects: *mut Constructors,
         foundation_pools: bool,
@@ -78,28 +77,12 @@ pub(super) fn adapt(symbols: &Symbols, mode: usize) -> Result<(Family, Construct
     // SAFETY: `Constructors` is laid out as the adapter's `Objects`. Its symbols are bound, and it
     // checks that each one that it calls was found. An error is a string literal.
     unsafe {
-        arcspec_set_pause(Some(widen_race));
         let error = arcspec_adapt(&raw mut objects, foundation_pools, on_damage);
         match error.is_null() {
             true => Ok((family, objects)),
             false => Err(symbols.unadaptable(CStr::from_ptr(error).to_string_lossy())),
         }
     }
-}
-
-/// Takes the pauses out of the adapter's methods, so that a benchmark does not charge them to the
-/// runtime.
-///
-/// # Safety
-///
-/// No other thread is using the runtime.
-pub unsafe fn stop_pausing() {
-    // SAFETY: it writes a variable that only the adapter's methods read, and none is running.
-    unsafe { arcspec_set_pause(None) };
-}
-
-extern "C" fn widen_race() {
-    pause();
 }
 
 extern "C" fn on_damage(_object: Id, context: *mut c_void) {

@@ -15,7 +15,7 @@ mod call_site;
 mod hooks;
 mod load;
 
-pub use adapter::{Family, stop_pausing};
+pub use adapter::Family;
 pub use hooks::hook_of;
 pub use load::OpenError;
 

@@ -1,7 +1,7 @@
 //! Runs a script on the model, and chooses the moments that are worth showing.
 
 use super::Frame;
-use crate::lang::{Operation, Plan, Sort, Statement, statement_text, walk};
+use crate::lang::{Operand, Operation, Plan, Sort, Statement, statement_text, walk};
 use crate::report::grouped;
 use crate::run::Reference;
 use crate::trace::{Event, Object, Observer, Position, Slot, Step};
@@ -133,6 +133,12 @@ impl Cutter<'_> {
         if self.thread != 0 {
             remarks.push(format!("on {}", thread_name(self.plan, self.thread)));
         }
+        if let [race, side, ..] = self.open[..]
+            && let Statement::Race(race) = race.statement
+            && let Some(number) = race.sides.iter().position(|it| std::ptr::eq(it, side.statement))
+        {
+            remarks.push(format!("side {}", number + 1));
+        }
         let is_repeat = |open: &Open| matches!(open.statement, Statement::Repeat { .. });
         if self.open.iter().any(is_repeat) {
             remarks.push(format!("i = {}", open.i));
@@ -221,7 +227,10 @@ impl Observer for Cutter<'_> {
                 }
                 self.folding = None;
             }
-            Statement::Repeat { .. } | Statement::On { .. } => {}
+            Statement::Repeat { .. }
+            | Statement::On { .. }
+            | Statement::Race(_)
+            | Statement::Side(_) => {}
             Statement::RunLoop(_) => self.show(open, Some("ends")),
             Statement::Expect(_)
             | Statement::Do { operation: Operation::Unretained | Operation::Later, .. } => {
@@ -230,6 +239,24 @@ impl Observer for Cutter<'_> {
             _ if self.is_returning => self.show(open, None),
             _ if open.events == self.run.trace.len() => {
                 self.show(open, Some("skipped, as it would be invalid"));
+            }
+            Statement::Do {
+                from: from @ (Operand::Var(_) | Operand::Local | Operand::Result),
+                ..
+            } => {
+                let first = self.run.trace[open.events];
+                let is_nil = matches!(first, Event::Enter(call) if call.takes_an_object() && call.object == Object::NIL);
+                let name = match *from {
+                    Operand::Var(var) if is_nil => {
+                        self.plan.slot_name(Sort::Strong, self.plan.slot(Sort::Strong, var, open.i))
+                    }
+                    Operand::Result => "result".into(),
+                    _ => "local".into(),
+                };
+                self.show(
+                    open,
+                    is_nil.then(|| format!("{name} is empty, so this acts on nil")).as_deref(),
+                );
             }
             _ => self.show(open, None),
         }

@@ -91,7 +91,8 @@ pub enum Slots {
     Omitted(String),
 }
 
-/// Steps through `script`, which for a soak means one repeat. A race has no steps.
+/// Steps through `script`, which for a soak means one repeat. The sides of a race take
+/// their steps one after the other.
 ///
 /// All rounds of a `repeat` but the first are folded into one frame, and so is the end of a very
 /// long script, but the step at each of `marks` always has a frame of its own. The last frame is
@@ -101,9 +102,7 @@ pub enum Slots {
 ///
 /// If the script is over a limit.
 pub fn frames(script: &Script, strict: bool, marks: &[Position]) -> Vec<Frame> {
-    let Some(program) = script.program() else {
-        return Vec::new();
-    };
+    let program = script.program();
     let strict = strict && matches!(script, Script::Program(_));
     let plan = Plan::new(program);
     let run = cuts::record(&plan, strict, marks);

@@ -23,10 +23,9 @@ pub(super) fn body(finding: &Finding, name: &str, report: &Report) -> Markup {
             }
             dt { "Expected" } dd.said { (failure.expected) }
             dt { "Observed" } dd.said { (failure.observed) }
-            @if !finding.modes.is_empty() { dt { "Mode" } dd { (finding.modes.join(", ")) } }
-            @if !finding.reproducible {
-                dt { "Note" }
-                dd { "It did not fail again in a fresh process, so it is not shrunk. Try " code { "--wrapper valgrind" } "." }
+            @for (label, text) in finding.details() { dt { (label) } dd.said { (text) } }
+            @for stack in &failure.stacks {
+                dt { "Where " (stack.title) } dd.said { code { (stack.frames.join("\n")) } }
             }
         }
         div.panels {
@@ -98,9 +97,7 @@ fn listing(script: &Script, failing: &[Frame], in_cleanup: bool) -> Markup {
 
 /// Where each statement of a walk stands in the script's `text`.
 fn spans(script: &Script, text: &str) -> Vec<Range<usize>> {
-    let Some(program) = script.program() else {
-        return Vec::new();
-    };
+    let program = script.program();
     let plan = Plan::new(program);
     let mut spans = Vec::new();
     // Statements are printed in the order of a walk.

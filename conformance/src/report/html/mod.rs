@@ -3,7 +3,7 @@
 mod finding;
 mod pools;
 
-use super::{Report, RuleResult, Verdict, grouped, printable};
+use super::{Finding, Report, RuleResult, Verdict, grouped, printable};
 use crate::trace::Rule;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use std::path::Path;
@@ -60,8 +60,8 @@ pub fn html(reports: &[Report], error: Option<&str>) -> String {
                         }
                     }
                     section.summaries { @for column in &columns { (summary(column)) } }
-                    @if !columns.is_empty() { (matrix(&columns)) }
                     @for column in &columns { (findings(column)) }
+                    @if !columns.is_empty() { (matrix(&columns)) }
                 }
             }
         }
@@ -118,11 +118,12 @@ fn summary(column: &Column) -> Markup {
             h2 { (column.name) }
             p.quiet { (report.family) @if report.target != column.name { " · " (report.target) } }
             @if !report.not_checked.is_empty() { p { "Not checked: " (report.not_checked.join(", ")) } }
-            p.outcome { (outcome) }
+            p.outcome { (outcome) ": " (report.counts()) }
             div.bar aria-hidden="true" {
                 @for share in shares() { span.(tone(share[0])) style={ "flex:" (share.len()) } {} }
             }
             p.shares {
+                span.quiet { "Rules:" } " "
                 @for share in shares() {
                     span.(tone(share[0])) { b { (share.len()) } " " (share[0].label().to_lowercase()) } " "
                 }
@@ -131,9 +132,8 @@ fn summary(column: &Column) -> Markup {
                 (grouped(report.programs)) " programs and " (grouped(report.calls))
                 " calls in " (format!("{:.1}", report.seconds)) "\u{a0}s"
             }
-            @if !report.findings.is_empty() {
-                p { a href={ "#findings-" (column.number) } { "Findings (" (report.findings.len()) ")" } }
-            }
+            @if let Some(races) = report.races() { p.quiet { "Its " (races) } }
+            @for path in &report.stale { p { (badge(&Verdict::UnexpectedPass)) " " (path) } }
         }
     }
 }
@@ -205,23 +205,22 @@ fn cell(column: &Column, rule: Rule) -> Markup {
     }
 }
 
-/// What fails the check comes first, and only that starts unfolded.
+/// Each starts folded, so that all can be seen at once, unless it is the only one that fails.
 fn findings(column: &Column) -> Markup {
-    let mut findings: Vec<_> = column
-        .report
-        .named_findings()
-        .filter_map(|(name, finding)| {
-            Some((&column.result(finding.failure.rule)?.verdict, name, finding))
-        })
-        .collect();
-    findings.sort_by_key(|(verdict, ..)| (!verdict.fails(), **verdict == Verdict::Differs));
+    let report = column.report;
+    let is_alone = report.findings.iter().filter(|it| it.verdict.fails()).count() == 1;
     html! {
-        @if !findings.is_empty() {
-            section id={ "findings-" (column.number) } {
+        @if !report.findings.is_empty() {
+            section {
                 h2 { "Findings in " (column.name) }
-                @for (verdict, name, finding) in findings {
-                    details.card.finding.(tone(verdict)) open[verdict.fails()] {
-                        summary { (badge(verdict)) " " code { (name) } " " span.quiet { (finding.failure.observed.lines().next().unwrap_or_default()) } }
+                @for (name, finding) in report.named_findings() {
+                    @let Finding { verdict, failure, .. } = finding;
+                    details.card.finding.(tone(verdict)) open[is_alone && verdict.fails()] {
+                        summary {
+                            (badge(verdict)) " " code { (name) } " "
+                            @if finding.is_fault() { b { (failure.symptom.harm().1) } " " }
+                            span.quiet { (failure.observed.lines().next().unwrap_or_default()) }
+                        }
                         // A link to the inside of a folded finding unfolds it.
                         div id=(column.anchor(&name)) { (finding::body(finding, &name, column.report)) }
                     }

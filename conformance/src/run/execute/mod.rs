@@ -7,12 +7,14 @@
 //!
 //! 1. **Objects.** An object that is passed to the port is null; owned by a strong variable;
 //!    `self` in its own dealloc; or the thread's `result`, which a pool or hand-off keeps alive
-//!    and which every release, claim, pop and dealloc clears.
+//!    and which every release, claim, pop and dealloc clears. `weak-unretained` passes one whose
+//!    dealloc waits for it. No two sides of a race change one strong variable.
 //! 2. **Pools.** A token is popped only if its pool is open on this thread, and was pushed inside
 //!    the running dealloc body or run loop, if there is one.
 //! 3. **Weak variables.** They never move, and each is known to be registered or not. If the
 //!    program halts or panics they are leaked, since the port may still write to them.
-//! 4. **Threads.** One runs at a time, and all have ended before the executor is dropped.
+//! 4. **Threads.** One uses the executor at a time, and all have ended before it is dropped. In a
+//!    race others use it while one is in the port, so no call's closure touches it.
 
 #![deny(clippy::wildcard_enum_match_arm)]
 
@@ -20,12 +22,13 @@ mod cleanup;
 mod expect;
 mod objects;
 mod pools;
+mod race;
 mod returns;
 mod threads;
 mod weak;
 
 pub use expect::Miss;
-pub use weak::POISON;
+pub use race::Overlap;
 
 use super::threads::Threads;
 use crate::lang::{Feature, Operand, Operation, Plan, Sort, Statement, Var};
@@ -63,6 +66,8 @@ pub struct Runner<'a, P> {
     pub threads: &'a dyn Threads,
     /// Made once, since it can never be freed.
     pub immortal: &'a Cell<Id>,
+    /// What runs the sides of a race at once, for an observer that watches races.
+    pub overlap: Option<&'a dyn Overlap>,
 }
 
 impl<P: Port> Runner<'_, P> {
@@ -161,6 +166,11 @@ struct Executor<'a, P, O> {
     port: &'a P,
     threads: &'a dyn Threads,
     immortal: &'a Cell<Id>,
+    overlap: Option<&'a dyn Overlap>,
+    /// Whether the sides of a race are running.
+    overlapping: Cell<bool>,
+    /// Pools at a smaller depth are outside the side of a race that is running in series.
+    side_floor: Cell<u32>,
     plan: &'a Plan<'a>,
     options: Options,
     observer: RefCell<O>,
@@ -208,8 +218,14 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
             port: runner.port,
             threads: runner.threads,
             immortal: runner.immortal,
+            overlap: runner.overlap,
+            overlapping: false.into(),
+            side_floor: 0.into(),
             plan,
-            options,
+            options: Options {
+                strict: options.strict && !plan.features.contains(Feature::Races),
+                ..options
+            },
             observer: observer.into(),
             halted: false.into(),
             skipped: 0.into(),
@@ -299,6 +315,8 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
             Statement::Repeat { times, stride, body } => self.repeat(*times, *stride, body, scope),
             Statement::On { thread, body } => self.on(slot(Sort::Thread, thread), body, scope),
             Statement::RunLoop(body) => self.run_loop(body, scope),
+            Statement::Race(race) => self.race(race, scope),
+            Statement::Side(body) => self.side(body, scope.i),
             Statement::Expect(expectation) => self.expect(statement, expectation, scope),
         }
     }
@@ -351,6 +369,9 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
             }
             Operation::StoreWeakOrNil | Operation::InitWeakOrNil => {
                 self.store_weak_or_nil(weak(to), self.read(from, scope));
+            }
+            Operation::StoreUnretained => {
+                self.store_unretained(weak(to), self.slot(Sort::Unretained, from, scope));
             }
             Operation::Load => {
                 if let Some(loaded) = self.load(weak(from)) {
@@ -423,24 +444,44 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
         }
     }
 
-    /// Makes one call into the port, unless the program has halted.
+    /// Makes one call into the port, unless the program has halted. `interpret` says which object
+    /// the call has given.
     #[inline(always)]
-    fn call(&self, call: Call, invoke: impl FnOnce(&P) -> Object) -> Object {
+    fn call(
+        &self,
+        call: Call,
+        invoke: impl FnOnce(&P) -> Id,
+        interpret: impl FnOnce(Id) -> Object,
+    ) -> Object {
         if !self.emit(Event::Enter(call)) {
             return Object::NIL;
         }
-        let result = invoke(self.port);
+        let result = interpret(match self.overlap() {
+            None => invoke(self.port),
+            Some(overlap) => self.call_in_race(overlap, invoke),
+        });
         self.emit(Event::Leave(call, result));
         result
+    }
+
+    /// [`Executor::call`] for a call that should give `value` or nil.
+    #[inline(always)]
+    fn call_giving(&self, call: Call, value: Ref, invoke: impl FnOnce(&P) -> Id) -> Object {
+        self.call(call, invoke, |id| match value.recognise(id) {
+            // Another side may have stored it.
+            Object::STRAY if O::WATCHES_RACES => self.object_at(id),
+            object => object,
+        })
     }
 
     /// [`Executor::call`] for a call that returns nothing.
     #[inline(always)]
     fn call_void(&self, call: Call, invoke: impl FnOnce(&P)) {
-        self.call(call, |port| {
+        let invoke = |port: &P| {
             invoke(port);
-            Object::NIL
-        });
+            std::ptr::null_mut()
+        };
+        self.call(call, invoke, |_| Object::NIL);
     }
 
     /// Gives whether the program goes on.

@@ -26,6 +26,10 @@ pub(super) struct Record<'a> {
     pub origin: Slot,
     pub kind: Kind,
     pub gone: bool,
+    /// Whether its dealloc has ended, after which the port may free it.
+    pub is_invalid: bool,
+    /// A bit set of the threads that are in a call which [borrows](Executor::borrowing) it.
+    pub borrowers: u8,
     /// The object that it owns, and the most owners that there have been above it.
     attached: Object,
     owners: u8,
@@ -40,6 +44,8 @@ impl Record<'_> {
         origin: 0,
         kind: Kind::Tagged,
         gone: false,
+        is_invalid: false,
+        borrowers: 0,
         attached: Object::NIL,
         owners: 0,
     };
@@ -47,28 +53,36 @@ impl Record<'_> {
 
 impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
     pub(super) fn new_object(&self, slot: Slot, kind: Kind, body: &'a [Statement], i: u32) {
+        // A race tells objects by their addresses, and every immortal has the same one.
+        let is_immortal = |record: &Record| record.kind == Kind::Immortal;
+        if O::WATCHES_RACES
+            && kind == Kind::Immortal
+            && self.objects.borrow().iter().any(is_immortal)
+        {
+            return self.skip();
+        }
         let object = Object(self.objects.borrow().len() as u32);
+        self.objects.borrow_mut().push(Record { body, i, origin: slot, kind, ..Record::NIL });
+        let (life, immortal) = match kind == Kind::Immortal {
+            true => (Life::IMMORTAL, self.immortal.get()),
+            false => (self.first_life.nth(object.index()), std::ptr::null_mut()),
+        };
         let mut made = Ref { object, ..Ref::NIL };
-        self.call(Call { kind, to: slot, ..Call::of(Operation::New, Object::NIL) }, |port| {
-            made.id = match kind == Kind::Immortal {
-                true => self.immortal(),
-                false => port.new_object(kind, self.first_life.nth(object.index())),
-            };
-            made.recognise(made.id)
+        let call = Call { kind, to: slot, ..Call::of(Operation::New, Object::NIL) };
+        let new =
+            |port: &P| if immortal.is_null() { port.new_object(kind, life) } else { immortal };
+        self.call(call, new, |id| {
+            made.id = id;
+            made.recognise(id)
         });
-        let record = Record { body, i, id: made.id, origin: slot, kind, ..Record::NIL };
-        self.objects.borrow_mut().push(record);
+        self.objects.borrow_mut()[object.index()].id = made.id;
+        if kind == Kind::Immortal && immortal.is_null() {
+            self.immortal.set(made.id);
+        }
         self.live.set(self.live.get() + u32::from(kind.is_mortal()));
         let variable = &self.strong[slot as usize];
         variable.made.set(made);
         self.release_any(variable.value.replace(made));
-    }
-
-    fn immortal(&self) -> Id {
-        if self.immortal.get().is_null() {
-            self.immortal.set(self.port.new_object(Kind::Immortal, Life::IMMORTAL));
-        }
-        self.immortal.get()
     }
 
     /// Gives a reference to a strong variable, and releases what that held. With no variable, the
@@ -90,8 +104,8 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
             return self.skip();
         }
         // SAFETY: invariant 1: the value has just been read from an operand.
-        let retain = |port: &P| value.recognise(unsafe { port.retain(value.id) });
-        self.call(Call::of(Operation::Retain, value.object), retain);
+        let retain = |port: &P| unsafe { port.retain(value.id) };
+        self.call_giving(Call::of(Operation::Retain, value.object), value, retain);
         self.assign(to, value, scope);
     }
 
@@ -103,14 +117,19 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
         let old = place.replace(Ref { object: new.object, ..place.get() });
         self.result.take();
         let call = Call { from: old.object.0, ..Call::of(Operation::StoreStrong, new.object) };
-        self.call_void(call, |port| {
-            self.storing.set(Some(place));
+        let store = |port: &P| {
             // SAFETY: invariant 1: the variable owns its old value, and the new one has just been
             // read from an operand. A `Cell` may be written through its pointer.
             unsafe { port.store_strong(&raw mut (*place.as_ptr()).id, new.id) };
+            std::ptr::null_mut()
+        };
+        self.storing.set(Some(place));
+        self.call(call, store, |_| {
             self.storing.set(Some(place));
             self.check_stored();
+            Object::NIL
         });
+        self.storing.take();
     }
 
     /// Checks the variable of a running `objc_storeStrong`. That is done before a dealloc body can
@@ -146,7 +165,8 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
         let is_leaf = of_value.attached == Object::NIL && value.object != owner.object;
         let old = self.objects.borrow()[of_owner.attached.index()];
         let goes_quietly = old.body.is_empty() && old.attached == Object::NIL;
-        if !can_own || !goes_quietly || !is_leaf || scope.is_dying(value) {
+        if !can_own || of_owner.borrowers != 0 || !goes_quietly || !is_leaf || scope.is_dying(value)
+        {
             return self.skip();
         }
         self.objects.borrow_mut()[owner.object.index()].attached = value.object;
@@ -160,7 +180,8 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
         };
         // SAFETY: invariant 1: both have just been read from operands. The owner is plain, and is
         // not `self`, which no variable holds.
-        self.call_void(call, |port| unsafe { port.attach(owner.id, value.id) });
+        let attach = |port: &P| unsafe { port.attach(owner.id, value.id) };
+        self.borrowing(owner, || self.call_void(call, attach));
     }
 
     /// Whether it is a mortal object whose deallocation has not begun.
@@ -175,12 +196,13 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
         value: Ref,
         scope: &Scope,
     ) {
-        if !self.takes_messages(value, scope) {
+        let Record { kind, borrowers, .. } = self.objects.borrow()[value.object.index()];
+        if !self.takes_messages(value, scope) || borrowers != 0 {
             return self.skip();
         }
         // SAFETY: invariant 1, and the object has just been found to be live and mortal.
-        let send = |port: &P| unsafe { method(port, value.id, self.kind(value)) };
-        self.call_void(Call::of(operation, value.object), send);
+        let send = |port: &P| unsafe { method(port, value.id, kind) };
+        self.borrowing(value, || self.call_void(Call::of(operation, value.object), send));
     }
 
     /// Whether to make a call that only this reference rule makes valid.
@@ -253,11 +275,18 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
     }
 }
 
-impl<P: Port, O: Observer> Listener for Executor<'_, P, O> {
-    fn dealloc(&self, life: Life) {
-        let Some(object) = self.object(life) else {
-            return;
-        };
+impl<P: Port, O: Observer> Executor<'_, P, O> {
+    /// Handles a callback about one of this run's objects.
+    #[inline(always)]
+    fn called_back(&self, life: Life, handle: impl Fn(Object)) {
+        let handle = || self.object(life).into_iter().for_each(&handle);
+        match self.overlap() {
+            None => handle(),
+            Some(overlap) => self.call_back_in_race(overlap, &handle),
+        }
+    }
+
+    fn run_dealloc(&self, object: Object) {
         if !self.emit(Event::Dealloc(object)) {
             return;
         }
@@ -273,18 +302,22 @@ impl<P: Port, O: Observer> Listener for Executor<'_, P, O> {
                 self.run_body(object, record);
             }
         }
+        self.objects.borrow_mut()[object.index()].is_invalid = true;
+        self.wait_for_borrowers(object);
         self.emit(Event::DeallocEnd);
+    }
+}
+
+impl<P: Port, O: Observer> Listener for Executor<'_, P, O> {
+    fn dealloc(&self, life: Life) {
+        self.called_back(life, |object| self.run_dealloc(object));
     }
 
     fn will_release(&self, life: Life) {
-        if let Some(object) = self.object(life) {
-            self.emit(Event::Released(object));
-        }
+        self.called_back(life, |object| _ = self.emit(Event::Released(object)));
     }
 
     fn damaged(&self, life: Life) {
-        if let Some(object) = self.object(life) {
-            self.emit(Event::Damaged(object));
-        }
+        self.called_back(life, |object| _ = self.emit(Event::Damaged(object)));
     }
 }

@@ -29,7 +29,7 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
     #[inline(always)]
     pub(super) fn may_autorelease(&self) -> bool {
         let will_exit = || self.thread.get() != 0 || !self.borrowed_thread.get();
-        self.depth() > 0 || will_exit() && self.rely_on(Rule::PoolMissing)
+        self.depth() > self.side_floor.get() || will_exit() && self.rely_on(Rule::PoolMissing)
     }
 
     pub(super) fn push(&self, slot: Slot) {

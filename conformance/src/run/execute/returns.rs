@@ -36,8 +36,8 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
             return self.returning.set(Some((operation, value)));
         }
         // SAFETY: invariant 1: the value has just been read from an operand.
-        let call = |port: &P| value.recognise(unsafe { method(port, value.id) });
-        self.call(Call::of(operation, value.object), call);
+        let call = |port: &P| unsafe { method(port, value.id) };
+        self.call_giving(Call::of(operation, value.object), value, call);
         self.result.set(if is_dying { Ref::NIL } else { value });
     }
 
@@ -63,15 +63,19 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
             true => Return::Autorelease,
             false => Return::RetainAutorelease,
         });
-        self.call(Call { returned_by, ..Call::of(operation, value.object) }, |port| {
-            // SAFETY: invariant 1: no call has been made since the value was read from an operand.
-            value.recognise(unsafe {
-                match by {
-                    Some(by) => port.return_and_claim(value.id, by, claim),
-                    None => from_later_call(port, value.id),
+        self.call_giving(
+            Call { returned_by, ..Call::of(operation, value.object) },
+            value,
+            |port| {
+                // SAFETY: invariant 1: no call has been made since the value was read from an operand.
+                unsafe {
+                    match by {
+                        Some(by) => port.return_and_claim(value.id, by, claim),
+                        None => from_later_call(port, value.id),
+                    }
                 }
-            })
-        });
+            },
+        );
         if claim != Claim::Unsafe {
             self.assign(to, value, scope);
         }

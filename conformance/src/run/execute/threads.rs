@@ -5,12 +5,14 @@ use super::{Executor, Ref, Scope};
 use crate::lang::{Operation, Statement};
 use crate::port::Port;
 use crate::trace::{Call, Event, Object, Observer, Slot};
+use std::cell::Cell;
 
 /// A thread's part of the executor, while another thread runs.
 #[derive(Default)]
 pub(super) struct Parked {
     pools: Vec<Open>,
     result: Ref,
+    storing: Option<*const Cell<Ref>>,
 }
 
 impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
@@ -61,13 +63,14 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
         self.exiting.set(false);
     }
 
-    fn switch_to(&self, thread: usize) {
+    pub(super) fn switch_to(&self, thread: usize) {
         let mut parked = self.parked.borrow_mut();
         let length = parked.len().max(thread + 1);
         parked.resize_with(length, || None);
         let next = parked[thread].take().unwrap_or_default();
         let (pools, result) = (self.pools.replace(next.pools), self.result.replace(next.result));
-        parked[self.thread.replace(thread)] = Some(Parked { pools, result });
+        let storing = self.storing.replace(next.storing);
+        parked[self.thread.replace(thread)] = Some(Parked { pools, result, storing });
         self.emit(Event::Switch(thread as u8));
     }
 }

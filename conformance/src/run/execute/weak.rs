@@ -8,7 +8,7 @@ use std::cell::Cell;
 
 /// Fills a weak variable that has never been used. It is aligned, untagged and unmapped, so a
 /// port that follows it crashes.
-pub const POISON: Id = std::ptr::without_provenance_mut((usize::MAX / 0xFF * 0x5A) & !0xF);
+const POISON: Id = std::ptr::without_provenance_mut((usize::MAX / 0xFF * 0x5A) & !0xF);
 
 pub(super) struct Variable {
     /// The memory that the port is given.
@@ -67,10 +67,10 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
         value: Ref,
     ) {
         let variable = &self.weak[slot as usize];
-        self.call(Call { to: slot, ..Call::of(operation, value.object) }, |port| {
+        self.call_giving(Call { to: slot, ..Call::of(operation, value.object) }, value, |port| {
             // SAFETY: invariant 1 for the value, which has just been read from an operand, and
             // invariant 3: the caller chose an init or a store by whether it is registered.
-            value.recognise(unsafe { method(port, variable.bits.as_ptr(), value.id) })
+            unsafe { method(port, variable.bits.as_ptr(), value.id) }
         });
         variable.last.set(value);
         variable.registered.set(true);
@@ -114,10 +114,11 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
         let variable = &self.weak[slot as usize];
         let last = variable.last.get();
         // SAFETY: invariant 3: each caller has found the variable registered.
-        let read = |port: &P| last.recognise(unsafe { method(port, variable.bits.as_ptr()) });
-        match self.call(Call::at(operation, slot), read) {
+        let read = |port: &P| unsafe { method(port, variable.bits.as_ptr()) };
+        match self.call_giving(Call::at(operation, slot), last, read) {
             Object::NIL | Object::STRAY => Ref::NIL,
-            _ => last,
+            object if object == last.object => last,
+            object => Ref { id: self.objects.borrow()[object.index()].id, object },
         }
     }
 

@@ -4,6 +4,8 @@
 //! worker watches the child through shared memory, and answers over the socket that is its
 //! standard input. It ends when that closes.
 
+mod batch;
+mod output;
 mod protocol;
 mod serve;
 mod supervisor;
@@ -20,7 +22,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -43,10 +45,6 @@ const MEMORY_CHECKERS: [(&str, &str); 4] = [
     ("TSAN_OPTIONS", "halt_on_error=1 exitcode="),
     ("MSAN_OPTIONS", "halt_on_error=1 exitcode="),
 ];
-
-/// How much of a failing port's output goes into the report.
-const OUTPUT_LINES: usize = 14;
-const OUTPUT_BYTES: i64 = 1 << 16;
 
 /// How to start a worker: a command that calls [`serve`].
 #[derive(Clone, Debug)]
@@ -133,7 +131,9 @@ impl Worker {
         let spawn = || {
             let (ours, theirs) = UnixStream::pair()?;
             ours.set_read_timeout(Some(POLL_TIME))?;
-            let child = Command::new(program)
+            let mut command = Command::new(program);
+            supervisor::fix_addresses(&mut command);
+            let child = command
                 .args(words)
                 .env(MODE_VARIABLE, mode.to_string())
                 .envs(options)
@@ -171,7 +171,23 @@ impl Worker {
     ) -> Result<Option<Failure>, Error> {
         let Reply { stopped, mut differences, .. } =
             self.ask(Work::Script(script.clone(), strictness), evidence)?;
-        Ok(stopped.or(differences.pop()).map(|found| found.failure))
+        let mut failure = stopped.or(differences.pop()).map(|found| found.failure);
+        if let Some(failure) = failure.as_mut().filter(|_| evidence == Evidence::Full) {
+            self.name_frames(failure)?;
+        }
+        Ok(failure)
+    }
+
+    /// Names the places in a failure that this worker has met. Reading debug information is slow,
+    /// so only the full evidence has that done by itself.
+    pub fn name_frames(&mut self, failure: &mut Failure) -> Result<(), Error> {
+        if failure.stacks.iter().any(|stack| stack.frames.is_empty()) {
+            let kept = (self.tally.clone(), self.departure.take());
+            let reply = self.ask(Work::Name(failure.stacks.clone()), Evidence::Full)?;
+            (self.tally, self.departure) = kept;
+            failure.stacks = serde_json::from_value(reply.answer).unwrap_or_default();
+        }
+        Ok(())
     }
 
     pub fn check_batch(&mut self, batch: Batch, evidence: Evidence) -> Result<Reply, Error> {
@@ -246,17 +262,8 @@ impl Worker {
         Error::Lost(format!("{how} while {doing}{}", self.printed()))
     }
 
-    /// The start of the worker's last output, with a line break before each line.
     fn printed(&mut self) -> String {
-        let mut bytes = Vec::new();
-        _ = self
-            .output
-            .seek(SeekFrom::End(-OUTPUT_BYTES))
-            .or_else(|_| self.output.seek(SeekFrom::Start(0)));
-        _ = self.output.read_to_end(&mut bytes);
-        let text = String::from_utf8_lossy(&bytes);
-        let lines = text.lines().filter(|line| !line.trim().is_empty()).take(OUTPUT_LINES);
-        lines.map(|line| format!("\n| {:.200}", line.replace(char::is_control, " "))).collect()
+        output::excerpt(&mut self.output)
     }
 }
 

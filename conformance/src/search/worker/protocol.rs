@@ -1,9 +1,9 @@
 //! What a worker is asked and answers, as lines of JSON.
 
-use crate::generate::{Generator, Suite};
-use crate::lang::{Features, Script};
-use crate::run::{Evidence, Strictness};
-use crate::trace::{Failure, Tally};
+use crate::generate::{Generator, Profile, Suite, Trigger};
+use crate::lang::Script;
+use crate::run::{Evidence, Reference, Strictness};
+use crate::trace::{Failure, Stack, Tally};
 use serde::{Deserialize, Serialize};
 use std::io::{self, Write};
 use std::ops::Range;
@@ -23,8 +23,8 @@ pub struct Batch {
     pub cases: Range<u64>,
     /// The step from one case's number to the next, which is the number of shards.
     pub stride: u64,
-    /// Of the cases that use all of these features, only one in this many is run.
-    pub masks: Vec<(Features, u64)>,
+    /// Of the cases that have this trigger, only one in this many is run.
+    pub masks: Vec<(Trigger, u64)>,
 }
 
 impl Batch {
@@ -40,9 +40,12 @@ impl Batch {
         self.generator.case(self.seed, self.suite, number)
     }
 
-    pub fn masks(&self, number: u64, features: Features) -> bool {
-        let masked = |&(mask, odds): &(Features, u64)| {
-            features.is_superset(mask) && !(number / self.stride).is_multiple_of(odds)
+    /// Whether this case is passed over.
+    pub fn masks(&self, number: u64, script: &Script, reference: &Reference) -> bool {
+        let profile =
+            std::cell::LazyCell::new(|| Profile::new(script, self.generator.strict, reference));
+        let masked = |(trigger, odds): &(Trigger, u64)| {
+            !(number / self.stride).is_multiple_of(*odds) && trigger.is_in(&profile)
         };
         self.masks.iter().any(masked)
     }
@@ -61,6 +64,8 @@ impl Batch {
 pub enum Work {
     Script(Script, Strictness),
     Batch(Batch),
+    /// Names the frames of these stacks.
+    Name(Vec<Stack>),
     /// Something for the function that [`serve`](super::serve) was given, such as a benchmark.
     Task(serde_json::Value),
 }

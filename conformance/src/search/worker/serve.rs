@@ -1,11 +1,12 @@
 //! The worker's side: opens the port, and runs each request in a child.
 
-use super::protocol::{Batch, Found, MEMORY_ERROR, MODE_VARIABLE, Reply, Request, Work, send};
+use super::batch;
+use super::protocol::{Found, MEMORY_ERROR, MODE_VARIABLE, Reply, Request, Work, send};
 use super::supervisor::{self, Ending, SharedProgress};
-use crate::lang::{Feature, Plan, Script};
+use crate::lang::Feature;
 use crate::port::{Description, Port};
-use crate::run::{Checker, Evidence, heap_is_measurable};
-use crate::trace::{Check, Failure, Progress, Rule, Rules, Symptom};
+use crate::run::{Checker, Code, Evidence, heap_is_measurable};
+use crate::trace::{Check, Failure, Progress, Rule, Rules, Stack, Symptom};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::io::{self, BufRead, BufReader, PipeWriter};
@@ -68,7 +69,9 @@ fn answer_requests<P: Port + Sync>(
     // Loading once is faster. But a fork has only the thread that called it, so a port that starts
     // others when it is loaded, as any Go library does, is loaded by each child.
     let shared = (!starts_threads).then(&open).transpose().map_err(io::Error::other)?;
-    for line in BufReader::new(socket).lines() {
+    Code::prepare();
+    supervisor::serve_in_forks(|| {
+        let Some(line) = BufReader::new(socket).lines().next() else { return Ok(false) };
         let request: Request = serde_json::from_str(&line?)?;
         let progress = SharedProgress::new()?;
         let limit = request.evidence.hang() * if request.wrapped { WRAPPER_SLOWDOWN } else { 1 };
@@ -79,12 +82,12 @@ fn answer_requests<P: Port + Sync>(
             work(port, &request, &progress, pipe, &run_task);
             std::mem::forget(own);
         })?;
-        send(socket, &reply(messages, ending, &progress))?;
-    }
-    Ok(())
+        send(socket, &reply(messages, ending, &progress)).map(|()| true)
+    })
 }
 
-fn load<T>(progress: &Progress, open: impl Fn() -> T) -> T {
+/// Runs something that may take seconds.
+fn load<T>(progress: &Progress, open: impl FnOnce() -> T) -> T {
     progress.loading.set(1);
     let opened = open();
     progress.loading.set(0);
@@ -150,14 +153,14 @@ fn failure(ending: Ending, progress: &Progress) -> Failure {
         Some(operation) => format!(" during {operation}"),
         None => String::new(),
     };
-    Failure {
-        rule,
-        symptom,
-        expected: "the script runs to its end".into(),
-        observed: what + &during,
-        position: progress.position(),
-        check: Check::Returns,
-    }
+    let broken = (rule, symptom, Check::Returns);
+    let mut failure =
+        Failure::new(broken, "the script runs to its end", what + &during, progress.position());
+    let title = if symptom == Symptom::Hang { "it hangs" } else { "it crashes" };
+    let stacks = progress.stacks.iter().map(|frames| Stack::new(title, frames.get()));
+    failure.stacks.extend(stacks.filter(|stack| !stack.addresses.is_empty()));
+    failure.note_race(progress);
+    failure
 }
 
 fn work<P: Port + Sync>(
@@ -188,26 +191,14 @@ fn work<P: Port + Sync>(
     let mut checker = Checker::in_worker(port, progress, request.evidence, &at_once);
     match &request.work {
         Work::Script(script, strictness) => judge(checker.check(script, *strictness)),
-        Work::Batch(batch) => batch.numbers().for_each(|number| {
-            progress.case.set(number);
-            judge(check_case(&mut checker, batch, number));
-        }),
+        Work::Batch(batch) => batch::check(&mut checker, batch, judge),
+        Work::Name(stacks) => {
+            let mut stacks = stacks.clone();
+            load(progress, || stacks.iter_mut().for_each(Stack::name_frames));
+            stacks.retain(|stack| !stack.frames.is_empty());
+            tell(Message::Answer(serde_json::json!(stacks)));
+        }
         Work::Task(task) => tell(Message::Answer(run_task(port, task))),
     }
     tell(Message::Finished);
-}
-
-fn check_case<P: Port + Sync>(
-    checker: &mut Checker<P>,
-    batch: &Batch,
-    number: u64,
-) -> Result<(), Failure> {
-    match batch.script(number) {
-        Script::Program(program) => match Plan::new(&program) {
-            plan if batch.masks(number, plan.features) => Ok(()),
-            plan => checker.check_plan(&plan, batch.strictness(number)),
-        },
-        script if batch.masks(number, script.features()) => Ok(()),
-        script => checker.check(&script, batch.strictness(number)),
-    }
 }

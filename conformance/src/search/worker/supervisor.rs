@@ -4,7 +4,7 @@
 //! using the processor, or while all of its threads are asleep. So a loaded machine, on which the
 //! child merely waits its turn, raises no alarm.
 
-use crate::run::NoThread;
+use crate::run::{CannotStep, NoThread, WHERE_SIGNAL, keep_stacks};
 use crate::trace::Progress;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap_anonymous, munmap};
@@ -19,6 +19,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 /// How often the child is looked at, in milliseconds.
@@ -27,8 +28,9 @@ const TICK: u8 = 10;
 /// How long a port may take to load.
 const LOAD_TIME: Duration = Duration::from_secs(45);
 
-/// The exit status of a child that could not start a thread, which is no fault of the port.
+/// The exit statuses of a child that could not go on, through no fault of the port.
 const NO_THREAD: i32 = 96;
+const CANNOT_STEP: i32 = 95;
 
 /// How a child ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +98,41 @@ pub fn keep_statuses_of_children() {
     _ = unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) };
 }
 
+/// Has a worker get the same addresses each time, if the system allows, so that a fault which
+/// depends on them shrinks to the same script.
+pub fn fix_addresses(_command: &mut std::process::Command) {
+    #[cfg(target_os = "linux")]
+    {
+        use nix::sys::personality::{Persona, get, set};
+        use std::os::unix::process::CommandExt;
+        let fix = || {
+            _ = get().and_then(|persona| set(persona | Persona::ADDR_NO_RANDOMIZE));
+            Ok(())
+        };
+        // SAFETY: it makes two system calls, and takes no lock.
+        unsafe { _command.pre_exec(fix) };
+    }
+}
+
+/// Calls `serve` again and again, each time in a new fork, until it gives false. Each child of
+/// those then starts from the same heap, whatever this process has served before.
+pub fn serve_in_forks(serve: impl Fn() -> io::Result<bool>) -> io::Result<()> {
+    const DONE: i32 = 3;
+    loop {
+        // SAFETY: as in `supervise`.
+        let ForkResult::Parent { child } = unsafe { fork() }? else {
+            die_with_parent();
+            let served = serve().inspect_err(|error| eprintln!("{error}"));
+            exit_at_once(served.map_or(1, |goes_on| if goes_on { 0 } else { DONE }));
+        };
+        match waitpid(child, None)? {
+            WaitStatus::Exited(_, 0) => {}
+            WaitStatus::Exited(_, DONE) => return Ok(()),
+            _ => exit_at_once(1),
+        }
+    }
+}
+
 /// Exits without running the port's exit handlers, which may be as broken as the rest of it.
 pub fn exit_at_once(status: i32) -> ! {
     // SAFETY: `_exit` has no precondition.
@@ -117,11 +154,22 @@ pub fn supervise<M: DeserializeOwned>(
     let ForkResult::Parent { child } = unsafe { fork() }? else {
         die_with_parent();
         _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
+        // SAFETY: the child exits below, while `progress` is still borrowed.
+        unsafe { keep_stacks(progress) };
         if Pid::parent() == worker
             && let Err(panic) = catch_unwind(AssertUnwindSafe(|| work(&reports)))
         {
-            let no_thread = panic.downcast_ref().inspect(|NoThread(error)| eprintln!("{error}"));
-            exit_at_once(if no_thread.is_some() { NO_THREAD } else { 101 });
+            exit_at_once(match (panic.downcast_ref(), panic.downcast_ref()) {
+                (Some(NoThread(error)), _) => {
+                    eprintln!("{error}");
+                    NO_THREAD
+                }
+                (_, Some(CannotStep(what))) => {
+                    eprintln!("cannot step through {what}");
+                    CANNOT_STEP
+                }
+                _ => 101,
+            });
         }
         exit_at_once(0);
     };
@@ -136,6 +184,9 @@ pub fn supervise<M: DeserializeOwned>(
         let [spoke, abandoned] = waiting.map(|fd| fd.any() == Some(true));
         let limit = if progress.loading.get() == 0 { limit } else { LOAD_TIME };
         if abandoned || stall.measure(child, progress) > limit {
+            if !abandoned {
+                ask_where(child, progress);
+            }
             kill(child, Signal::SIGKILL)?;
             break Some(limit);
         }
@@ -152,6 +203,11 @@ pub fn supervise<M: DeserializeOwned>(
         (WaitStatus::Exited(_, NO_THREAD), _) => {
             return Err(io::Error::other("its child cannot start a thread"));
         }
+        (WaitStatus::Exited(_, CANNOT_STEP), _) => {
+            return Err(io::Error::other(
+                "its child cannot run races on this port; leave them out with `--without races`",
+            ));
+        }
         (WaitStatus::Signaled(_, Signal::SIGKILL, _), _) => {
             let cause = "its child was killed from outside, perhaps for lack of memory";
             return Err(io::Error::other(cause));
@@ -162,6 +218,24 @@ pub fn supervise<M: DeserializeOwned>(
     };
     let messages = serde_json::Deserializer::from_slice(&said).into_iter().map_while(Result::ok);
     Ok((messages.collect(), ending))
+}
+
+/// Has each thread of a child that hangs leave its stack in `progress`, and waits a little for that.
+fn ask_where(child: Pid, progress: &Progress) {
+    let tasks = std::fs::read_dir(format!("/proc/{child}/task")).into_iter().flatten().flatten();
+    let threads = tasks.filter_map(|task| task.file_name().to_str()?.parse::<i32>().ok());
+    // One at a time, so that their stacks come in one order.
+    for (_thread, asked) in threads.zip(1..).take(8) {
+        // SAFETY: the call takes no pointer, and the child has not been waited for, so it is ours.
+        #[cfg(target_os = "linux")]
+        unsafe {
+            libc::syscall(libc::SYS_tgkill, child.as_raw(), _thread, WHERE_SIGNAL as i32)
+        };
+        let is_answered = || progress.answers.load(Ordering::Acquire) >= asked;
+        (0..500)
+            .take_while(|_| !is_answered())
+            .for_each(|_| std::thread::sleep(Duration::from_millis(1)));
+    }
 }
 
 /// How long a child has been stuck in one call.

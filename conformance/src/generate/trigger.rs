@@ -1,0 +1,355 @@
+//! Tells whether a failure is another symptom of a fault that is known already.
+//!
+//! A shrunk script has no call that it can fail without. The least ordinary of them, with the
+//! circumstance that it is made in, is taken for its fault's *trigger*. A program that makes such a
+//! call may fail by that fault, in any way and under any rule, and one that does not must have
+//! another. Both are worked out on the model, so they depend on nothing but a script's text.
+
+use crate::lang::{Effect, Feature, Features, Kind, Operation, Plan, Script, Sort, Statement};
+use crate::lang::{statement_text, walk};
+use crate::run::Reference;
+use crate::trace::{Call, Event, Object, Observer, Step};
+use enumset::{EnumSet, EnumSetType};
+use serde::{Deserialize, Serialize};
+use strum::VariantArray;
+
+/// A script with fewer calls than this of any one sort does not need a table or a page to fill.
+const FEW: u32 = 4;
+/// The same fault may be met at a size this many times smaller than its script's.
+const SLACK: u32 = 8;
+
+/// What sets a call apart from others of its operation, the most ordinary first.
+#[derive(Debug, EnumSetType, PartialOrd, Ord, Serialize, Deserialize)]
+enum Circumstance {
+    Any,
+    /// A weak store whose object has another weak variable, or a pop of a pool inside another.
+    Second,
+    /// A destroy whose object is alive, or a pop with pools still open inside.
+    Early,
+    InDealloc,
+    /// A claim at the call site of a return, and one that is not.
+    AtCallSite,
+    Later,
+    /// A store of what the variable holds already.
+    Same,
+    OfNil,
+    /// Its object's dealloc is running.
+    OfDying,
+    /// Only reference behaviour makes it valid.
+    Unspecified,
+    /// In a side of a race.
+    Racing,
+}
+
+/// What a script does when it runs on the model.
+pub struct Profile {
+    /// By operation, and by the kind of its object.
+    calls: [[EnumSet<Circumstance>; Kind::VARIANTS.len()]; Operation::ALL.len()],
+    features: Features,
+    /// The most calls of one sort: objects made, pool slots filled, retains or weak stores.
+    size: u32,
+}
+
+/// What a program must do in order to meet a fault.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trigger {
+    operation: Operation,
+    circumstance: Circumstance,
+    /// The call's object is of one of these kinds. The first is that of the fault's own script.
+    pub kinds: Vec<Kind>,
+    features: Features,
+    size: u32,
+    /// The call, and the statement that makes it.
+    #[serde(skip)]
+    pub cause: String,
+}
+
+impl Profile {
+    /// `strict` also runs the calls that only reference behaviour makes valid.
+    pub fn new(script: &Script, strict: bool, reference: &Reference) -> Self {
+        let plan = Plan::new(script.program());
+        reference.execute(&plan, strict, Profiler::new(script, &plan, false)).observer.finish()
+    }
+
+    fn add(&mut self, operation: Operation, kind: Kind, circumstances: EnumSet<Circumstance>) {
+        let known = &mut self.calls[operation as usize][kind as usize];
+        if !known.is_superset(circumstances) {
+            *known |= circumstances;
+            for &part in parts(operation) {
+                self.add(part, kind, circumstances);
+            }
+        }
+    }
+}
+
+/// The calls that a runtime may build this one from, and whose faults it may so share.
+fn parts(operation: Operation) -> &'static [Operation] {
+    use Operation::*;
+    match operation {
+        RetainAutorelease => &[Retain, Autorelease],
+        StoreStrong | Attach => &[Retain, Release],
+        LoadAutorelease => &[Load, Autorelease],
+        StoreWeak | InitWeakOrNil | Copy => &[InitWeak],
+        EnterRunLoop => &[Push],
+        Wait | ExitRunLoop => &[Pop],
+        _ => operation.row().plainer,
+    }
+}
+
+impl Trigger {
+    /// The trigger of the fault that a shrunk script shows.
+    pub fn new(script: &Script, strict: bool) -> Self {
+        let plan = Plan::new(script.program());
+        let profiler = Profiler::new(script, &plan, true);
+        let mut profiler = Reference::default().execute(&plan, strict, profiler).observer;
+        let mut calls = profiler.calls.take().unwrap_or_default();
+        // A race is lost by the call that is preempted. But nearly every race has a release.
+        let mut preempted = Vec::new();
+        let side = script.program().race().and_then(|race| race.preempted_side());
+        walk(side.map_or(&[], Statement::body), &mut |it| preempted.push(std::ptr::from_ref(it)));
+        let is_preempted = |call: &Made| preempted.contains(&call.statement);
+        if calls
+            .iter()
+            .any(|call| is_preempted(call) && rarity(call.operation) > rarity(Operation::Pop))
+        {
+            calls.retain(is_preempted);
+        }
+        let key = calls.into_iter().max_by_key(Made::rarity).unwrap_or_default();
+        let mut cause = key.operation.to_string();
+        walk(&script.program().statements, &mut |statement| {
+            if std::ptr::eq(statement, key.statement) {
+                cause += &format!(", in `{}`", statement_text(&plan, statement));
+            }
+        });
+        let Profile { features, size, .. } = profiler.finish();
+        let Made { operation, circumstance, kind, .. } = key;
+        let features = match circumstance {
+            Circumstance::Racing => Feature::Races.into(),
+            _ => features,
+        };
+        let size = if size < FEW { 0 } else { (size / SLACK).max(FEW) };
+        Self { operation, circumstance, kinds: vec![kind], features, size, cause }
+    }
+
+    /// Takes a fault of plain objects to be one of every kind.
+    pub fn on_every_kind(self) -> Self {
+        let kinds = if self.kinds == [Kind::Plain] { Kind::VARIANTS.into() } else { self.kinds };
+        Self { kinds, ..self }
+    }
+
+    /// Whether a script with this profile may meet the fault.
+    pub fn is_in(&self, profile: &Profile) -> bool {
+        let calls = &profile.calls[self.operation as usize];
+        profile.features.is_superset(self.features)
+            && profile.size >= self.size
+            && self.kinds.iter().any(|&kind| calls[kind as usize].contains(self.circumstance))
+    }
+}
+
+/// How seldom a script needs this operation for any reason but a fault in it.
+fn rarity(operation: Operation) -> usize {
+    use Operation::*;
+    let ordinary =
+        [New, Destroy, Release, Push, Autorelease, Pop, Retain, Load, InitWeak, StoreWeak];
+    let fused = [RetainAutorelease, Return, RetainReturn];
+    let place = ordinary.into_iter().chain(fused).position(|it| it == operation);
+    place.unwrap_or(ordinary.len() + fused.len() + operation as usize)
+}
+
+/// A call that a statement has made.
+#[derive(Clone, Copy, PartialEq)]
+struct Made {
+    operation: Operation,
+    circumstance: Circumstance,
+    kind: Kind,
+    statement: *const Statement,
+}
+
+impl Default for Made {
+    fn default() -> Self {
+        let (operation, circumstance) = (Operation::New, Circumstance::Any);
+        Self { operation, circumstance, kind: Kind::Plain, statement: std::ptr::null() }
+    }
+}
+
+impl Made {
+    fn rarity(&self) -> impl Ord + use<> {
+        let operation = rarity(self.operation);
+        let is_special = operation > rarity(Operation::StoreWeak);
+        let first =
+            (self.circumstance >= Circumstance::OfDying, is_special, self.kind != Kind::Plain);
+        (self.circumstance == Circumstance::Racing, first, self.circumstance, operation)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Known {
+    kind: Kind,
+    is_dying: bool,
+    is_gone: bool,
+    weak_variables: u32,
+}
+
+struct Profiler {
+    profile: Profile,
+    /// Each different call before the clean-up, if a trigger is wanted.
+    calls: Option<Vec<Made>>,
+    objects: Vec<Known>,
+    /// What each weak variable holds.
+    weak: Vec<Object>,
+    deallocs: Vec<Object>,
+    /// The statements that are running, and whether each is a side of a race.
+    statements: Vec<(*const Statement, bool)>,
+    /// Whether the running statement of a race stores an object that may be dying.
+    stores_unretained: bool,
+    is_unspecified: bool,
+    /// How many pools each thread has open.
+    pools: Vec<u32>,
+    thread: usize,
+    sizes: [u32; 4],
+}
+
+impl Profiler {
+    fn new(script: &Script, plan: &Plan, keeps_calls: bool) -> Self {
+        let shapes = plan.features & (Feature::Threads | Feature::Races);
+        let soak = matches!(script, Script::Soak { .. }).then_some(Feature::Soaks);
+        let features = shapes | Features::from_iter(soak);
+        Self {
+            profile: Profile {
+                calls: [Default::default(); Operation::ALL.len()],
+                features,
+                size: 0,
+            },
+            calls: keeps_calls.then(Vec::new),
+            objects: vec![Known::default()],
+            weak: vec![Object::NIL; plan.slots(Sort::Weak)],
+            deallocs: Vec::new(),
+            statements: Vec::new(),
+            stores_unretained: false,
+            is_unspecified: false,
+            pools: vec![0; plan.slots(Sort::Thread) + 1],
+            thread: 0,
+            sizes: [0; 4],
+        }
+    }
+
+    fn finish(self) -> Profile {
+        Profile { size: self.sizes.into_iter().max().unwrap_or(0), ..self.profile }
+    }
+
+    fn enter(&mut self, call: Call) {
+        let (operation, [to_sort, from_sort]) = (call.operation, call.operation.row().sorts);
+        let (writes_weak, reads_weak) =
+            (to_sort == Some(Sort::Weak), from_sort == Some(Sort::Weak));
+        let object = if reads_weak { self.weak[call.from as usize] } else { call.object };
+        let old = match () {
+            () if writes_weak => self.weak[call.to as usize],
+            () if operation == Operation::StoreStrong || operation == Operation::Attach => {
+                call.replaced()
+            }
+            () => Object::NIL,
+        };
+        let mut known = self.objects[object.index()];
+        if operation == Operation::New {
+            // A traced object is a plain one that is watched more closely.
+            known.kind = if call.kind == Kind::Traced { Kind::Plain } else { call.kind };
+            self.objects.push(known);
+        }
+        let (is_nil, is_claim) = (object == Object::NIL, operation.has(Effect::Claims));
+        let (is_pop, pools) = (operation == Operation::Pop, self.pools[self.thread]);
+        let circumstances = [
+            (Circumstance::Any, true),
+            (
+                Circumstance::Second,
+                writes_weak && known.weak_variables > 0 && old != object
+                    || is_pop && call.depth() > 0,
+            ),
+            (
+                Circumstance::Early,
+                operation == Operation::Destroy && !is_nil && !known.is_gone
+                    || is_pop && pools > call.depth() + 1,
+            ),
+            (Circumstance::InDealloc, !self.deallocs.is_empty()),
+            (Circumstance::AtCallSite, call.returned_by.is_some()),
+            (Circumstance::Later, is_claim && call.returned_by.is_none()),
+            (Circumstance::Same, !is_nil && old == object),
+            (Circumstance::OfNil, is_nil && (call.takes_an_object() || writes_weak)),
+            (Circumstance::OfDying, known.is_dying || self.stores_unretained),
+            (Circumstance::Unspecified, std::mem::take(&mut self.is_unspecified)),
+            (Circumstance::Racing, self.statements.iter().any(|it| it.1)),
+        ];
+        let circumstances: EnumSet<_> =
+            circumstances.into_iter().filter_map(|(it, holds)| holds.then_some(it)).collect();
+        for operation in call.returned_by.into_iter().chain([operation]) {
+            self.profile.add(operation, known.kind, circumstances);
+            if let (Some(calls), Some(&(statement, _))) = (&mut self.calls, self.statements.last())
+            {
+                let circumstance = circumstances.iter().max().unwrap_or(Circumstance::Any);
+                let made = Made { operation, circumstance, kind: known.kind, statement };
+                calls.extend((!calls.contains(&made)).then_some(made));
+            }
+        }
+
+        let fills_pool = operation.has(Effect::Pools) || call.returned_by.is_some();
+        let retains = to_sort == Some(Sort::Strong) && operation != Operation::New;
+        let grows = [
+            operation == Operation::New,
+            fills_pool || operation == Operation::Push,
+            retains,
+            writes_weak,
+        ];
+        self.sizes.iter_mut().zip(grows).for_each(|(size, grows)| *size += u32::from(grows));
+        self.profile.features |= known.kind.needs();
+        self.profile.features.extend(fills_pool.then_some(Feature::Pools));
+        self.profile.features.extend(writes_weak.then_some(Feature::Weak));
+        match operation {
+            Operation::Push | Operation::EnterRunLoop | Operation::Wait => {
+                self.pools[self.thread] = call.depth() + 1
+            }
+            Operation::Pop | Operation::ExitRunLoop => self.pools[self.thread] = call.depth(),
+            Operation::Destroy => self.store(call.from, Object::NIL),
+            _ if writes_weak => self.store(call.to, object),
+            _ => {}
+        }
+    }
+
+    fn store(&mut self, slot: u32, object: Object) {
+        let old = std::mem::replace(&mut self.weak[slot as usize], object);
+        self.objects[old.index()].weak_variables -= u32::from(old != Object::NIL);
+        self.objects[object.index()].weak_variables += u32::from(object != Object::NIL);
+    }
+}
+
+impl Observer for Profiler {
+    const STEPS_INTO_DEALLOCS: bool = true;
+
+    fn event(&mut self, event: Event) -> bool {
+        match event {
+            Event::Enter(call) => self.enter(call),
+            Event::Dealloc(object) => {
+                self.deallocs.push(object);
+                self.objects[object.index()].is_dying = true;
+            }
+            Event::DeallocEnd => {
+                let known = &mut self.objects[self.deallocs.pop().unwrap_or_default().index()];
+                (known.is_dying, known.is_gone) = (false, true);
+            }
+            Event::Switch(thread) => self.thread = thread.into(),
+            Event::Unspecified(_) => self.is_unspecified = true,
+            _ => {}
+        }
+        true
+    }
+
+    fn step(&mut self, step: Option<Step>) {
+        if let Some(Step { statement, .. }) = step {
+            self.statements.push((statement, matches!(statement, Statement::Side(_))));
+            self.stores_unretained = statement.operation() == Some(Operation::StoreUnretained);
+        }
+    }
+
+    fn step_done(&mut self) {
+        self.statements.pop();
+        self.stores_unretained = false;
+    }
+}
