@@ -5,6 +5,7 @@ mod common;
 use arcspec::Rule;
 use common::{
     PACKAGE, arcspec, check, compile, example_port, file, libarcrt, report, rules, run, test_port,
+    violations,
 };
 use rstest::rstest;
 use std::fs;
@@ -87,11 +88,8 @@ fn one_broken_rule_does_not_hide_the_others_and_each_is_reported_once() {
         rules(&report, "failed"),
         ["count.dying-self", "return.pool", "weak.store-dying", "safety.crash"]
     );
-    let findings = report["findings"].as_array().unwrap();
-    assert!(
-        findings.iter().filter(|finding| finding["symptom"] != "difference").count() <= 6,
-        "{findings:#?}"
-    );
+    let symptoms = Vec::from_iter(violations(&report).iter().map(|it| &it["symptom"]));
+    assert_eq!(symptoms, ["twice", "stored-dying", "crash", "late"], "the worst comes first");
 }
 
 #[test]
@@ -137,16 +135,6 @@ fn a_strict_check_does_not_report_a_violation_again_as_differences() {
 }
 
 #[test]
-fn known_failures_are_excused_and_an_unexpected_pass_fails() {
-    let folder = TempDir::new().unwrap();
-    let known = file(&folder, "known.txt", "weak.store-dying  # not yet fixed\n");
-    run(check("store_dying_returns_it").arg("--known-failures").arg(&known))
-        .succeeds()
-        .says("1 known failure");
-    run(check("").arg("--known-failures").arg(&known)).exits(1).says("UNEXPECTED PASS");
-}
-
-#[test]
 fn ids_filter_a_run() {
     let (ran, report) = report(check("store_dying_returns_it").args(["--rule", "Pool.Drain,call"]));
     ran.succeeds().says("weak.store-dying is also violated");
@@ -184,18 +172,6 @@ fn jobs_change_nothing_and_shards_share_the_programs() {
     assert_eq!(shared(700), shared(1));
 }
 
-#[cfg(target_os = "linux")]
-#[test]
-fn a_race_that_never_overlaps_is_skipped() {
-    let folder = TempDir::new().unwrap();
-    let (race, arcspec) =
-        (file(&folder, "race.arc", "race 4000 { retain a } { retain a }"), arcspec());
-    let first_processor = "exec taskset -c $(taskset -cp $$ | sed 's/.*: //; s/[-,].*//') \"$@\"";
-    let mut pinned = Command::new("sh");
-    pinned.args(["-c", first_processor, "sh"]).arg(arcspec.get_program()).args(arcspec.get_args());
-    run(pinned.arg("run").arg(race)).exits(2).says("skipped: only ");
-}
-
 #[test]
 fn a_time_budget_ends_the_search() {
     run(arcspec().args(["check", "--time", "200ms"])).succeeds().says("conforms");
@@ -214,6 +190,7 @@ fn a_library_that_cannot_be_checked_gives_exit_2_and_the_cause() {
     // Under qemu, a program that is missing seems to start and then to exit.
     let emulated = arcspec().get_program() != env!("CARGO_BIN_EXE_arcspec");
     let cause = if emulated { "loading the port with" } else { "cannot run" };
+    run(arcspec().args(["check", "--bisect", "missing.so"])).exits(125);
     run(arcspec().args(["check", "--wrapper", "/no/such/wrapper"]))
         .exits(2)
         .says(&format!("{cause} /no/such/wrapper"));
@@ -312,7 +289,10 @@ fn no_worker_outlives_the_command(#[values("-INT", "-KILL")] signal: &str) {
         .arg(&port)
         .args(["--time=1m", "--jobs=1"]);
     let mut command = command.stdout(Stdio::null()).spawn().unwrap();
-    assert!(eventually(&|| processes() >= 3), "the command, its worker and a child are running");
+    assert!(
+        eventually(&|| processes() >= 4),
+        "the command, its worker and their children are running"
+    );
     run(Command::new("sh").args(["-c", "kill $0 $1", signal, &command.id().to_string()]))
         .succeeds();
     assert_eq!(command.wait().unwrap().code(), None);

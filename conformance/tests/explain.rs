@@ -223,7 +223,14 @@ fn soaks_and_races_get_a_verdict() {
         .says("This is one repeat")
         .says("FAILED: safety.leak")
         .says("it grows by about");
-    explain("race 10\n{ load w }\n{ release a }", None, &[]).succeeds().says("no steps to show");
+    explain("race 10\n{ load w }\n{ release a }", None, &[]).succeeds().says("load w  (side 1)");
+}
+
+#[test]
+fn a_statement_on_an_empty_variable_says_so_and_the_ports_lines_are_labelled() {
+    explain("a = new; release a; release a", Some(""), &[])
+        .says("step 3  release a  (a is empty, so this acts on nil)")
+        .says("Each step shows what the model does.");
 }
 
 #[test]

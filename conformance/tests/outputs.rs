@@ -157,10 +157,7 @@ fn an_interrupted_check_keeps_what_it_found(#[values(2, 15, 9)] signal: i32) {
     let xml = read_to_string(folder.path().join("report.xml")).unwrap();
     assert!(xml.contains("<error"), "{xml}");
     if signal != 9 {
-        assert!(
-            rest.contains("FAILED: weak.store-dying") && !rest.contains("FAILED: safety"),
-            "{rest}"
-        );
+        assert!(rest.contains("): weak.store-dying") && !rest.contains("): safety"), "{rest}");
         assert!(xml.contains("<failure") && xml.contains("interrupted"), "{xml}");
     }
 }

@@ -1,7 +1,7 @@
 //! The default check catches every fault of the test port, with a reproducer that fails only while
 //! the fault is there, and passes every legal variant.
 //!
-//! The ignored tests measure that on many seeds:
+//! The tests named `measure_` try more seeds:
 //!
 //!     cargo test --release --test power -- --ignored --nocapture --test-threads=1
 
@@ -40,19 +40,29 @@ fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
+/// The C of a race has no schedule, so whether it meets its fault depends on the machine's timing.
+/// CI cannot demand that, and `measure_race_reproducers` does.
+#[derive(Clone, Copy, PartialEq)]
+enum Luck {
+    None,
+    MayPass,
+}
+
 /// Builds a reproducer, and gives whether it tells the fault from the sound port.
-fn reproduces(source: &Path, fault: &str) -> bool {
+fn reproduces(source: &Path, fault: &str, luck: Luck) -> bool {
     let executable = link(source, &test_port());
     let status = |variant| run(program(&executable).env("ARC_TEST_VARIANT", variant)).status;
     let statuses = [status(fault), status("")];
-    let is_right = !matches!(statuses[0], Some(0 | 77)) && statuses[1] == Some(0);
+    println!("{fault}: its C ends with {:?}", statuses[0]);
+    let is_right =
+        (luck == Luck::MayPass || !matches!(statuses[0], Some(0 | 77))) && statuses[1] == Some(0);
     if !is_right {
         println!("{fault}: {statuses:?} from\n{}", std::fs::read_to_string(source).unwrap());
     }
     is_right
 }
 
-fn catches(faults: &[&str], seeds: Range<u64>, options: &[&str]) {
+fn catches(faults: &[&str], seeds: Range<u64>, luck: Luck, options: &[&str]) {
     let (mut seconds, mut lines, mut c_lines) = (Vec::new(), Vec::new(), Vec::new());
     let (mut missed, mut not_reproduced) = (Vec::new(), Vec::new());
     for (fault, seed) in seeds.flat_map(|seed| faults.iter().map(move |fault| (fault, seed))) {
@@ -64,7 +74,7 @@ fn catches(faults: &[&str], seeds: Range<u64>, options: &[&str]) {
         missed.extend(outcome.lines.is_none().then_some((fault, seed)));
         for source in files_in(out.path(), "c") {
             c_lines.push(std::fs::read_to_string(&source).unwrap().lines().count() as f64);
-            not_reproduced.extend((!reproduces(&source, fault)).then_some((fault, seed)));
+            not_reproduced.extend((!reproduces(&source, fault, luck)).then_some((fault, seed)));
         }
     }
     let (runs, caught, lines) = (seconds.len(), lines.len(), median(lines));
@@ -88,12 +98,11 @@ fn passes(ports: &[&str], seeds: Range<u64>, options: &[&str]) {
     }
 }
 
-/// Races need two idle processors, which other tests do not leave.
 #[rstest::rstest]
 fn every_fault_that_is_no_race_is_caught(#[values(0, 1)] half: usize) {
     let faults = Vec::from_iter(faults(false).into_iter().skip(half).step_by(2));
     assert!(faults.len() >= 50);
-    catches(&faults, 0..1, &["--cases=40000", "--without=races", "--fail-fast"]);
+    catches(&faults, 0..1, Luck::None, &["--without=races", "--fail-fast"]);
 }
 
 #[test]
@@ -108,21 +117,27 @@ fn every_legal_freedom_passes() {
 }
 
 #[test]
-#[ignore = "needs two idle processors"]
+#[ignore = "needs a minute"]
 fn every_race_is_caught() {
-    catches(&faults(true), 0..1, &["--cases=40000", "--fail-fast"]);
+    catches(&faults(true), 0..1, Luck::MayPass, &["--fail-fast"]);
+}
+
+#[test]
+#[ignore = "depends on timing"]
+fn measure_race_reproducers() {
+    catches(&faults(true), 0..1, Luck::None, &["--fail-fast"]);
 }
 
 #[test]
 #[ignore = "takes a quarter of an hour"]
 fn measure_the_default_check_on_5_seeds() {
-    catches(&variants("FAULT"), 1..6, &["--fail-fast"]);
+    catches(&variants("FAULT"), 1..6, Luck::None, &["--fail-fast"]);
 }
 
 #[test]
 #[ignore = "takes a quarter of an hour"]
 fn measure_every_finding_of_whole_checks() {
-    catches(&variants("FAULT"), 1..2, &["--cases=4000"]);
+    catches(&variants("FAULT"), 1..2, Luck::None, &["--cases=4000"]);
 }
 
 #[test]

@@ -85,7 +85,7 @@ fn the_smallest_budget_exercises_every_rule(#[values("1/1", "2/7")] shard: &str)
     command.arg("check").arg(libarcrt()).args(["--strict", "--cases=1", "--shard", shard]);
     let (ran, report) = report(&mut command);
     ran.succeeds();
-    // Races need idle processors, and under an emulator the heap may not be glibc's.
+    // Parallel races need idle processors, and under an emulator the heap may not be glibc's.
     let mut skipped = rules(&report, "skipped");
     skipped.retain(|rule| !rule.ends_with(".race") && *rule != "safety.leak");
     assert_eq!(skipped, ["count.own", "count.attached", "safety.memory"]);
@@ -115,7 +115,7 @@ fn valgrinds_errors_become_verdicts() {
     let faulty = example_port("valgrind", &[USE_AFTER_FREE], &["-w"]);
     let options = ["--wrapper=valgrind", "--cases=1", "--without=bulk,races", "--fail-fast"];
     let check = |port: &Path| report(arcspec().arg("check").arg(port).args(options));
-    check(&faulty).0.exits(1).says("failing: safety.memory").says("Invalid read");
+    check(&faulty).0.exits(1).says("failing: safety.memory").says("Invalid read").says("free'd");
     assert!(rules(&check(&test_port()).1, "passed").contains(&"safety.memory"));
 }
 
@@ -169,6 +169,38 @@ fn a_port_that_starts_a_thread_when_it_is_loaded_conforms() {
     run(check_of(&port).args(["--without=bulk,races,soaks"])).succeeds().says("\nconforms: ");
     let script = file(&folder, "race.arc", "race 1 { release a } { release a }");
     run(arcspec().arg("run").arg(script).arg("--port").arg(port)).succeeds();
+}
+
+#[rstest]
+#[case("load_tagged_crashes", "where it crashes:", "objc_loadWeakRetained (weak.c:")]
+#[case("store_dying_aborts", "where it crashes:", "objc_initWeak (weak.c:")]
+#[case("load_dying_keeps_lock", "where it hangs:", "zero_weak_variables (referrers.c:")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
+fn a_crash_or_hang_shows_the_librarys_backtrace(
+    #[case] fault: &str,
+    #[case] title: &str,
+    #[case] frame: &str,
+) {
+    let ran = run(check(fault).arg("--fail-fast")).exits(1).says(title).says(frame);
+    assert!(!ran.stdout.contains("arcspec::"), "{}", ran.stdout);
+}
+
+#[test]
+fn a_leak_of_64_kib_an_object_gets_a_verdict_within_a_memory_cap() {
+    let leak = "memset(must(malloc(65536)), 1, 65536); *object = (struct object)";
+    let port = example_port(
+        "big-leak",
+        &[("*object = (struct object)", leak)],
+        &["-O0", "-includestring.h"],
+    );
+    let (mut capped, arcspec) = (Command::new("sh"), arcspec());
+    capped
+        .args(["-c", "ulimit -d 2000000; exec \"$@\"", "sh"])
+        .arg(arcspec.get_program())
+        .args(arcspec.get_args());
+    let (ran, report) = report(capped.arg("check").arg(port).args(["--seed=1", "--cases=600"]));
+    ran.exits(1);
+    assert_eq!(rules(&report, "failed"), ["safety.leak"]);
 }
 
 #[test]

@@ -52,7 +52,7 @@ pub fn translate(
         .take(OBJECTS)
         .filter(|(it, _)| it.kind.is_mortal());
     let gone =
-        Vec::from_iter(mortals.map(|(_, number)| format!("lives[k][{}].deallocs", number - 1)));
+        Vec::from_iter(mortals.map(|(_, number)| format!("lives[k][{}].is_gone", number - 1)));
     let mut settle = final_state(program, &outcomes.unwrap_or_default(), suffix) + rest;
     if !gone.is_empty() && recording.left_over.is_empty() && program::tracks_objects(&recording) {
         settle += &format!("assert({});\n", gone.join(" && "));

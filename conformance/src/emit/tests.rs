@@ -63,7 +63,7 @@ fn a_program_is_determinate_only_if_no_legal_choice_changes_its_calls(
     #[case] is_determinate: bool,
 ) {
     let script: Script = text.parse().unwrap();
-    let indeterminate = Recording::new(script.program().unwrap(), false).indeterminate;
+    let indeterminate = Recording::new(script.program(), false).indeterminate;
     assert_eq!(indeterminate.is_empty(), is_determinate, "{indeterminate:?}");
 }
 
@@ -74,14 +74,7 @@ fn reproducer(
     mode: usize,
 ) -> String {
     let position = Position { step, in_cleanup: false };
-    let failure = Failure {
-        rule: Rule::PoolDrain,
-        symptom,
-        expected: "x".into(),
-        observed: "y".into(),
-        position,
-        check,
-    };
+    let failure = Failure::new((Rule::PoolDrain, symptom, check), "x", "y", position);
     let script = &text.parse().unwrap();
     Reproducer {
         name: "fault",
@@ -140,6 +133,7 @@ fn a_reproducer_has_all_of_the_adapter_that_it_needs_and_no_more(
         "soak 4; a = new; w = weak a",
         "race 100 { release a; x = copy w; claim a } { autorelease a; w = weak b }",
         "race 100 own-count { release a } { }",
+        "a = new; u = unretained a; race { side { release a } side { w = weak-unretained u } }",
     ];
     for script in
         scripts.into_iter().filter(|it| !it.contains("block") || target.0 == Family::Libobjc2)

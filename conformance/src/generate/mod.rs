@@ -123,6 +123,8 @@ impl Generator {
         let mut examples = Vec::from_iter(Rule::ALL.iter().flat_map(|rule| rule.examples()));
         examples.retain(|example| self.features.is_superset(example.features()));
         examples.dedup();
+        // The shrinker adds no name to a script that has its author's.
+        examples.iter_mut().for_each(|example| example.program_mut().names.clear());
         examples
     }
 

@@ -1,9 +1,9 @@
 //! What the generator reaches, judged by what its programs do on the model.
 
 use super::fuzz::{Fuzzer, Input, Settings, Target, check_parser};
-use super::{Generator, Suite};
+use super::{Generator, Profile, Suite, Trigger};
 use crate::lang::{
-    Effect, Feature, Features, Kind, Move, Operation, Operations, Plan, Script, Statement, walk,
+    Effect, Feature, Features, Kind, Operation, Operations, Plan, Script, Statement, walk,
 };
 use crate::port::{Builtin, Port, usable_features};
 use crate::run::{Checker, Reference, Strictness};
@@ -142,9 +142,12 @@ fn programs_reach_every_operation_and_every_region() {
         let Reach { seen, peaks, operations, .. } = reach;
         reach = Reach { seen, peaks, operations, on_first_thread: true, ..Reach::default() };
         let script = EVERYTHING.case(0, Suite::Programs, number);
-        reference.execute(&Plan::new(script.program().unwrap()), true, &mut reach);
+        reference.execute(&Plan::new(script.program()), true, &mut reach);
     }
-    assert_eq!(reach.operations.complement(), Operation::Later | Operation::Unretained);
+    assert_eq!(
+        reach.operations.complement(),
+        Operation::Later | Operation::Unretained | Operation::StoreUnretained
+    );
     for claim in Operation::ALL.iter().filter(|it| it.has(Effect::Claims)) {
         for returned_by in [Operation::Return, Operation::RetainReturn] {
             assert!(reach.seen.contains(&format!("{claim} after {returned_by}")));
@@ -195,12 +198,12 @@ fn every_case_is_a_script_within_the_limits_and_the_features() {
         Feature::Retain | Feature::Threads | Feature::Bulk,
     ] {
         let generator = Generator { features: Feature::usable(without.complement()), strict: true };
-        let suites = [Suite::Programs, Suite::Soaks, Suite::Races];
+        let suites = [Suite::Programs, Suite::Soaks, Suite::Races, Suite::Pairs];
         for suite in suites
             .into_iter()
-            .filter(|&suite| suite != Suite::Races || generator.features.contains(Feature::Races))
+            .filter(|&suite| suite < Suite::Races || generator.features.contains(Feature::Races))
         {
-            for number in 0..1000 {
+            for number in 0..if suite == Suite::Pairs { generator.pairs() } else { 1000 } {
                 let script = generator.case(1, suite, number);
                 assert!(
                     generator.features.is_superset(script.features()),
@@ -214,14 +217,58 @@ fn every_case_is_a_script_within_the_limits_and_the_features() {
 }
 
 #[test]
-fn races_use_every_move() {
-    let moves: Vec<_> = (0..200)
-        .flat_map(|number| match EVERYTHING.case(0, Suite::Races, number) {
-            Script::Race(race) => race.sides.concat(),
-            other => panic!("not a race:{other:?}"),
-        })
-        .collect();
-    assert!(Move::VARIANTS.iter().all(|step| moves.contains(step)));
+fn every_pair_of_calls_races_on_every_kind_of_object() {
+    let mut met = std::collections::HashSet::new();
+    for number in 0..EVERYTHING.pairs() {
+        let script = EVERYTHING.case(0, Suite::Pairs, number);
+        let outcome = Reference::default().execute(&Plan::new(script.program()), false, Vec::new());
+        let Statement::New { kind, .. } = script.program().statements[0] else {
+            panic!("{script:?}")
+        };
+        assert!(outcome.observer.len() > 4, "{script:?}");
+        let [one, other] = &script.program().race().unwrap().sides[..] else {
+            panic!("{script:?}")
+        };
+        for one in one.body().iter().filter_map(Statement::operation) {
+            let others = other.body().iter().filter_map(Statement::operation);
+            met.extend(others.flat_map(|other| [(kind, one, other), (kind, other, one)]));
+        }
+    }
+    use Operation::*;
+    let alone = Later | Peek | Count | Unretained | Wait | Exit | Associate;
+    let racing = || {
+        Operation::ALL.iter().copied().filter(|it| it.row().word.is_some() && !alone.contains(*it))
+    };
+    // A move need not be atomic with another read of its source.
+    let reads = Load | LoadAutorelease | Copy | Move;
+    for (one, other) in racing().flat_map(|one| racing().map(move |other| (one, other))) {
+        let is_excluded = (one | other).contains(Move) && reads.is_superset(one | other);
+        for &kind in Kind::VARIANTS {
+            assert_eq!(met.contains(&(kind, one, other)), !is_excluded, "{kind} {one:?} {other:?}");
+        }
+    }
+}
+
+fn explains(fault: &str, other: &str) -> bool {
+    let profile = Profile::new(&other.parse().unwrap(), false, &Reference::default());
+    Trigger::new(&fault.parse().unwrap(), false).is_in(&profile)
+}
+
+#[test]
+fn a_trigger_is_in_the_other_symptoms_of_its_fault_and_not_in_other_faults() {
+    let claim = "push p; a = new; autorelease a; a = claim; release a";
+    assert!(explains(
+        claim,
+        "push p; a = new; retain-autorelease a; b = new; push q; a = claim a; autorelease b; pop q"
+    ));
+    assert!(!explains(claim, "push p; a = new; return a; a = claim; release a"));
+    let associated = "a = new; attach a nil; w = weak a; release a; load w";
+    assert!(!explains(associated, "a = new; w = weak a; x = weak a; release a; load w"));
+    let dying = |kind| format!("a = new {kind} {{ w = weak self }}; release a");
+    assert!(explains(&dying("own-count"), &dying("own-count")));
+    assert!(!explains(&dying("own-count"), &dying("block")));
+    let many = |count| format!("push p; repeat {count} {{ a = new; autorelease a }}; pop p");
+    assert!(explains(&many(505), &many(480)) && !explains(&many(505), &many(3)));
 }
 
 #[test]

@@ -5,6 +5,7 @@
 //! call may fail by that fault, in any way and under any rule, and one that does not must have
 //! another. Both are worked out on the model, so they depend on nothing but a script's text.
 
+use super::shrink::is_spread;
 use crate::lang::{Effect, Feature, Features, Kind, Operation, Plan, Script, Sort, Statement};
 use crate::lang::{statement_text, walk};
 use crate::run::Reference;
@@ -13,8 +14,8 @@ use enumset::{EnumSet, EnumSetType};
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-/// A script with fewer calls than this of any one sort does not need a table or a page to fill.
-const FEW: u32 = 4;
+/// A script with fewer calls than this of any one sort needs no table or page to fill.
+const FEW: u32 = 32;
 /// The same fault may be met at a size this many times smaller than its script's.
 const SLACK: u32 = 8;
 
@@ -90,6 +91,7 @@ fn parts(operation: Operation) -> &'static [Operation] {
         StoreStrong | Attach => &[Retain, Release],
         LoadAutorelease => &[Load, Autorelease],
         StoreWeak | InitWeakOrNil | Copy => &[InitWeak],
+        Associate => &[Attach],
         EnterRunLoop => &[Push],
         Wait | ExitRunLoop => &[Pop],
         _ => operation.row().plainer,
@@ -108,10 +110,9 @@ impl Trigger {
         let side = script.program().race().and_then(|race| race.preempted_side());
         walk(side.map_or(&[], Statement::body), &mut |it| preempted.push(std::ptr::from_ref(it)));
         let is_preempted = |call: &Made| preempted.contains(&call.statement);
-        if calls
-            .iter()
-            .any(|call| is_preempted(call) && rarity(call.operation) > rarity(Operation::Pop))
-        {
+        let releasing =
+            Operation::Release | Operation::Push | Operation::Autorelease | Operation::Pop;
+        if calls.iter().any(|call| is_preempted(call) && !releasing.contains(call.operation)) {
             calls.retain(is_preempted);
         }
         let key = calls.into_iter().max_by_key(Made::rarity).unwrap_or_default();
@@ -127,7 +128,8 @@ impl Trigger {
             Circumstance::Racing => Feature::Races.into(),
             _ => features,
         };
-        let size = if size < FEW { 0 } else { (size / SLACK).max(FEW) };
+        // A spread script is long only so that it meets a coincidence, which a short one can too.
+        let size = if size < FEW || is_spread(script) { 0 } else { size / SLACK };
         Self { operation, circumstance, kinds: vec![kind], features, size, cause }
     }
 
@@ -150,7 +152,7 @@ impl Trigger {
 fn rarity(operation: Operation) -> usize {
     use Operation::*;
     let ordinary =
-        [New, Destroy, Release, Push, Autorelease, Pop, Retain, Load, InitWeak, StoreWeak];
+        [New, Destroy, Release, Retain, Push, Autorelease, Pop, Load, InitWeak, StoreWeak];
     let fused = [RetainAutorelease, Return, RetainReturn];
     let place = ordinary.into_iter().chain(fused).position(|it| it == operation);
     place.unwrap_or(ordinary.len() + fused.len() + operation as usize)
@@ -274,7 +276,8 @@ impl Profiler {
             (Circumstance::Later, is_claim && call.returned_by.is_none()),
             (Circumstance::Same, !is_nil && old == object),
             (Circumstance::OfNil, is_nil && (call.takes_an_object() || writes_weak)),
-            (Circumstance::OfDying, known.is_dying || self.stores_unretained),
+            // A port may tear an object down while it runs other deallocs.
+            (Circumstance::OfDying, known.is_dying || known.is_gone && !self.deallocs.is_empty()),
             (Circumstance::Unspecified, std::mem::take(&mut self.is_unspecified)),
             (Circumstance::Racing, self.statements.iter().any(|it| it.1)),
         ];
@@ -287,6 +290,21 @@ impl Profiler {
                 let circumstance = circumstances.iter().max().unwrap_or(Circumstance::Any);
                 let made = Made { operation, circumstance, kind: known.kind, statement };
                 calls.extend((!calls.contains(&made)).then_some(made));
+            }
+        }
+
+        // These take a variable off its object's list, as a destroy does.
+        let left = if operation == Operation::Move { object } else { old };
+        if writes_weak && left != Object::NIL && (is_nil || operation == Operation::Move) {
+            let circumstances = Circumstance::Any | Circumstance::Early;
+            self.profile.add(Operation::Destroy, self.objects[left.index()].kind, circumstances);
+        }
+        // In another order than the model's, an object that the side does not hold may be dying.
+        if self.stores_unretained || reads_weak && circumstances.contains(Circumstance::Racing) {
+            let kinds = Kind::VARIANTS.iter().filter(|kind| kind.is_mortal());
+            let features = self.profile.features;
+            for &kind in kinds.filter(|kind| features.is_superset(kind.needs())) {
+                self.profile.add(operation, kind, Circumstance::OfDying.into());
             }
         }
 
@@ -308,6 +326,10 @@ impl Profiler {
             }
             Operation::Pop | Operation::ExitRunLoop => self.pools[self.thread] = call.depth(),
             Operation::Destroy => self.store(call.from, Object::NIL),
+            Operation::Move => {
+                self.store(call.to, object);
+                self.store(call.from, Object::NIL);
+            }
             _ if writes_weak => self.store(call.to, object),
             _ => {}
         }

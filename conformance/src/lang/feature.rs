@@ -158,6 +158,7 @@ impl Feature {
             | Self::Peek => weak,
             Self::LoadAutorelease => weak | Self::Pools,
             Self::DyingSelf => Self::Bodies.into(),
+            Self::Races => Self::Retain.into(),
             _ => Features::empty(),
         }
     }

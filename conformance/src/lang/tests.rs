@@ -1,6 +1,6 @@
 //! The syntax of scripts and known-failures files, their errors and their limits.
 
-use crate::lang::{Operation, Script};
+use crate::lang::{Feature, Operation, Script};
 use crate::run::Reference;
 use crate::trace::{KnownFailures, Rule};
 use rstest::rstest;
@@ -21,13 +21,57 @@ fn with_file<T>(bytes: &[u8], load: impl FnOnce(&Path) -> T) -> T {
 
 #[rstest]
 #[case(STORED)]
-#[case(include_str!("../../tests/stored/race.arc"))]
+#[case(include_str!("../../tests/stored/scheduled-race.arc"))]
 #[case(include_str!("../../tests/stored/soak.arc"))]
 fn stored_scripts_print_as_they_were_written(#[case] text: &str) {
     let script = parse(text);
     assert_eq!(script.to_string(), text);
-    if let Some(program) = script.program() {
-        Reference::default().check(program).unwrap();
+    Reference::default().check(script.program()).unwrap();
+}
+
+#[test]
+fn a_race_of_the_first_release_makes_the_calls_that_it_did() {
+    let expected = "\
+a = new own-count
+a2 = retain a
+b = new own-count
+w = weak a
+race {
+  side {
+    c = retain a
+    release c
+    x = weak a
+    load x
+    destroy x
+    x = copy w
+    load x
+    destroy x
+    release a
+  }
+  side {
+    w = weak a2
+    w = weak b
+    w = weak nil
+    load w
+    push p2
+    load-autorelease w
+    pop p2
+    push p2
+    autorelease a2
+    pop p2
+  }
+  parallel 4000
+}
+";
+    assert_eq!(parse(include_str!("../../tests/stored/race.arc")).to_string(), expected);
+    let counts_only = parse("RACE 7\r\n{ autorelease a; retain a }\r\n{ }");
+    assert!(!counts_only.features().contains(Feature::Weak), "{counts_only}");
+    for rest in [
+        "{ x = move w } { x = move w }",
+        "{ destroy x } { w = weak b }",
+        "{ claim a } { x = move w }",
+    ] {
+        parse(&format!("race 1 {rest}"));
     }
 }
 
@@ -69,7 +113,11 @@ fn a_brace_may_start_a_line_and_a_name_may_change_case() {
 }
 
 #[rstest]
-#[case("a = new\n  relaese a", "2:3: `relaese` is no statement")]
+#[case(
+    "a = new\n  relaese a",
+    "2:3: `relaese` is no statement, and no `=` follows it; did you mean `release`?\n      relaese a\n      ^"
+)]
+#[case("a = new; b = retian a", "1:14: `retian` is no verb; did you mean `retain`?")]
 #[case("a = new\r\nrelease b", "2:9: nothing gives `b` a value")]
 #[case("a = new\npop a", "2:5: `a` is a strong variable, but a pool is needed here")]
 #[case("a = new {\n release a", "1:9: this `{` is never closed")]
@@ -89,7 +137,19 @@ fn a_brace_may_start_a_line_and_a_name_may_change_case() {
 #[case("expect w nil", "1:8: expected `dealloc`, `alive`")]
 #[case("push p\nsoak 3", "2:1: `soak` must be the first statement")]
 #[case("soak 3\non t { }", "1:1: a soak runs on one thread")]
-#[case("race 10 { load v } { }", "1:11: a race can only use these steps: release a;")]
+#[case(
+    "race 10 { load v } { }",
+    "1:11: a race with a number of rounds can only use these steps: release a;"
+)]
+#[case("a = new; race { side { release a } side { b = a } }", "1:10: two sides use `a` in ways")]
+#[case("w = weak nil; race { side { x = move w } side { load w } }", "1:15: two sides use `w`")]
+#[case("race { side { } }", "1:1: a race has two or three sides")]
+#[case("race { side { } side { } schedule 3 }", "1:35: expected the number of a side above")]
+#[case("race { release nil }", "1:8: expected `side`")]
+#[case("side { }", "1:1: `side` belongs directly inside `race`")]
+#[case("repeat 2 { race { side { } side { } } }", "1:12: a race cannot be inside another block")]
+#[case("on t { }; race { side { } side { } }", "1:1: a script with a race has no other race")]
+#[case("u = unretained nil; w = weak-unretained u", "1:21: `weak-unretained` belongs in a side")]
 #[case("soak 3\nexpect live 0", "1:1: a soak measures the heap")]
 #[case("race 10 tagged { } { }", "1:9: a race needs objects that can be deallocated")]
 #[case("repeat 5000 { repeat 5000 { } }", "1:1: the script has more than 5000000 statements")]
@@ -128,11 +188,7 @@ fn a_verb_that_came_after_the_first_release_can_name_a_variable() {
     for (word, text) in later.into_iter().flat_map(|word| uses.map(|text| (word, text))) {
         let (script, plain) =
             (parse(&text.replace("NAME", word)), parse(&text.replace("NAME", "n")));
-        assert_eq!(
-            script.program().unwrap().statements,
-            plain.program().unwrap().statements,
-            "{word}: {text}"
-        );
+        assert_eq!(script.program().statements, plain.program().statements, "{word}: {text}");
         assert_eq!(parse(&script.to_string()), script);
     }
 }
@@ -141,7 +197,7 @@ fn a_verb_that_came_after_the_first_release_can_name_a_variable() {
 fn a_verb_and_a_variable_can_share_a_word() {
     let text = "push p\nclaim = new\nlater = claim\nreturn claim\nlater\nclaim = claim result\n";
     let script = parse(text);
-    let operations = script.program().unwrap().statements.iter().filter_map(|it| it.operation());
+    let operations = script.program().statements.iter().filter_map(|it| it.operation());
     use Operation::{Claim, Later, Push, Return, StoreStrong};
     assert_eq!(Vec::from_iter(operations), [Push, StoreStrong, Return, Later, Claim]);
     assert_eq!(script.to_string(), text);

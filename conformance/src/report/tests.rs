@@ -2,27 +2,22 @@
 
 use super::{Finding, Report, RuleResult, Verdict, html, junit};
 use crate::port::library::Family;
-use crate::trace::{Check, Failure, Position, Rule, Symptom};
+use crate::trace::{Check, Failure, Position, Rule, Stack, Symptom};
 use roxmltree::{Document, Node};
 
 const HOSTILE: &str = "<script>x</script> & \"q\" 'a' ]]> */ --> \x1b[31m\x07\0\r\u{ffff}é";
 const SHOWN: &str = r#"<script>x</script> & "q" 'a' ]]> */ --> \u{1b}[31m\u{7}\u{0}\r\u{ffff}é"#;
 
 fn finding(rule: Rule, observed: &str, script: &str, step: u64) -> Finding {
+    let position = Position { step, in_cleanup: false };
+    let mut failure =
+        Failure::new((rule, Symptom::Late, Check::Returns), "something else", observed, position);
+    failure.stacks =
+        [Stack { frames: vec![observed.into()], ..Stack::new("it crashes", Vec::new()) }].into();
     Finding {
-        failure: Failure {
-            rule,
-            symptom: Symptom::Late,
-            expected: "something else".into(),
-            observed: observed.into(),
-            position: Position { step, in_cleanup: false },
-            check: Check::Returns,
-        },
-        script: script.parse().unwrap(),
-        modes: Vec::new(),
-        mode: 0,
-        strict: false,
-        reproducible: true,
+        cause: Some(observed.into()),
+        saved: Some(observed.into()),
+        ..Finding::new(failure, script.parse().unwrap())
     }
 }
 
@@ -55,6 +50,9 @@ fn report(text: &str) -> Report {
         strict: false,
         programs: 10,
         calls: 100,
+        schedules: 0,
+        parallel_rounds: 0,
+        stale: Vec::new(),
         seconds: 0.5,
         rules: verdicts.map(result).into(),
         findings: broken.map(|rule| finding(rule, text, script, 9)).into(),
@@ -157,11 +155,12 @@ fn html_links_only_to_itself() {
         finding(Rule::PoolDrain, "a race", "race 10\n{ load w }\n{ release a }", 0),
     ]);
     let page = html(&[report.clone(), report], None);
+    assert!(page.find("Findings in") < page.find("<table"));
     for outside in ["<script", "<link", "src=", "url(", "@import"] {
         assert!(!page.contains(outside), "{outside}");
     }
     let links: Vec<_> = page.split("href=\"").skip(1).collect();
-    assert_eq!(links.len(), 8);
+    assert_eq!(links.len(), 6);
     for link in links {
         let (id, _) = link.strip_prefix('#').unwrap().split_once('"').unwrap();
         assert_eq!(page.matches(&format!("id=\"{id}\"")).count(), 1, "{id}");

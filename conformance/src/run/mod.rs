@@ -28,7 +28,7 @@ use std::cell::Cell;
 use threads::OsThreads;
 
 /// What a port is held to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Strictness {
     /// The spec and implied rules.
     Allowed,
@@ -39,7 +39,7 @@ pub enum Strictness {
 }
 
 /// How much it takes to call something a hang or a leak, and how hard a race is tried.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Evidence {
     /// Enough to raise a suspicion while searching and shrinking.
     Quick,

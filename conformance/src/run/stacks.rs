@@ -1,6 +1,6 @@
 //! Where a port's code was when it crashed or hung, and the names of such places.
 
-use crate::trace::{Progress, Stack, Words};
+use crate::trace::{Gauge, Progress, Stack, Words};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
 use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_void};
@@ -22,11 +22,39 @@ const FATAL: [Signal; 6] = [
 /// The most frames that are shown.
 const SHOWN: usize = 10;
 
-type Frames = Words<{ Progress::FRAMES }>;
+pub type Frames = Words<{ Progress::FRAMES }>;
+
+/// Where a stepped thread is. A signal handler may read it, so it never allocates.
+#[derive(Default)]
+pub struct Position {
+    /// The address of its next instruction.
+    pub next: Gauge,
+    /// How many calls it is in, and what the outermost of them will return to.
+    depth: Gauge,
+    returns: [Gauge; 32],
+}
+
+impl Position {
+    pub fn call(&self, return_address: usize) {
+        self.returns.get(self.depth.get() as usize).inspect(|it| it.set(return_address as u64));
+        self.depth.add(1);
+    }
+
+    pub fn leave(&self) {
+        self.depth.set(self.depth.get().saturating_sub(1));
+    }
+
+    /// Adds an address within each call, the innermost first.
+    pub fn write_to(&self, frames: &Frames) {
+        frames.push(self.next.get() as usize);
+        let calls = self.returns.iter().take(self.depth.get() as usize);
+        calls.rev().for_each(|call| _ = frames.push(call.get() as usize - 1));
+    }
+}
 
 thread_local! {
-    /// While this thread's code is stepped, which no unwinder can follow: what knows its frames.
-    pub static STEPPED: Cell<Option<(*const (), fn(*const (), &Frames))>> = const { Cell::new(None) };
+    /// While this thread's code is stepped, which no unwinder can follow: where it is.
+    pub static STEPPED: Cell<Option<*const Position>> = const { Cell::new(None) };
     static IS_IDLE: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -77,7 +105,8 @@ extern "C" fn on_signal(signal: c_int) {
     let next = || progress.stacks.get(TAKEN.fetch_add(1, Ordering::Relaxed));
     match (is_wanted.then(next).flatten(), STEPPED.get()) {
         (None, _) => {}
-        (Some(frames), Some((position, write))) => write(position, frames),
+        // SAFETY: the stepper takes the pointer away before it lets go of the position.
+        (Some(frames), Some(position)) => unsafe { (*position).write_to(frames) },
         (Some(frames), None) => unwind(frames),
     }
     progress.answers.fetch_add(1, Ordering::Release);

@@ -14,6 +14,9 @@ use std::time::Instant;
 /// How many parallel rounds a saved race has, if no schedule shows its fault.
 const REPLAYED_ROUNDS: u32 = 200_000;
 
+/// The longest text of a script whose verdict is kept.
+const REMEMBERED: usize = 600;
+
 /// When to settle for the shortest script so far.
 #[derive(Clone, Copy)]
 pub enum Limit {
@@ -39,7 +42,15 @@ impl<'w> Replayer<'w> {
     }
 
     pub fn check(&mut self, script: &Script) -> Result<Option<Failure>, Error> {
+        // Many failures shrink by way of the same scripts. Only a parallel race is left to luck.
+        let key = (script.to_string(), self.strictness, self.evidence);
+        if let Some(verdict) = self.worker.verdicts.get(&key) {
+            return Ok(verdict.clone());
+        }
         let failure = self.worker.check(script, self.strictness, self.evidence)?;
+        if self.worker.tally.rounds == 0 && key.0.len() <= REMEMBERED {
+            self.worker.verdicts.insert(key, failure.clone());
+        }
         let tally = &self.worker.tally;
         self.work += match failure.as_ref().map(|failure| failure.symptom) {
             // How far these get depends on the clock, or on the heap.
@@ -156,7 +167,7 @@ impl<'w> Replayer<'w> {
 /// `script`, with what makes its race fail again at once.
 fn with_schedule(mut script: Script, failure: &Failure) -> Script {
     if let Some(race) = script.program_mut().race_mut() {
-        race.schedule = failure.schedule.clone();
+        race.schedule = failure.schedule.to_vec();
         if race.schedule.is_empty() && matches!(failure.rule, Rule::CountRace | Rule::WeakRace) {
             race.parallel = race.parallel.max(REPLAYED_ROUNDS);
         }

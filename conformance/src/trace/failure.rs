@@ -100,10 +100,10 @@ pub struct Failure {
     /// Where.
     pub position: Position,
     /// Places in the port's code, such as where it crashed or was preempted.
-    pub stacks: Vec<Stack>,
+    pub stacks: Box<[Stack]>,
     pub(crate) check: Check,
     /// The schedule under which a race was lost, unless that was in a parallel run.
-    pub(crate) schedule: Vec<Turn>,
+    pub(crate) schedule: Box<[Turn]>,
 }
 
 /// The calls that a thread was in, innermost first.
@@ -132,19 +132,22 @@ impl Failure {
         position: Position,
     ) -> Self {
         let (expected, observed) = (expected.into(), observed.into());
-        let (stacks, schedule) = (Vec::new(), Vec::new());
+        let (stacks, schedule) = Default::default();
         Self { rule, symptom, expected, observed, position, stacks, check, schedule }
     }
 
-    /// Adds the schedule of the race that was running, if one was, and where it was preempted.
-    pub(crate) fn note_race(&mut self, progress: &Progress) {
-        self.schedule = progress.schedule();
+    /// Adds `stacks`, after the schedule of any race that was running, and where it was preempted.
+    pub(crate) fn locate(self, progress: &Progress, stacks: impl Iterator<Item = Stack>) -> Self {
+        let mut schedule = progress.schedule();
+        let last = schedule.iter().rposition(|turn| turn.until.is_some());
+        let title = last.map(|last| format!("side {} is preempted", schedule[last].side + 1));
+        let preempted = title.map(|title| Stack::new(title, progress.preempted.get()));
         // The turns after the next one follow by themselves.
-        let last = self.schedule.iter().rposition(|turn| turn.until.is_some());
-        self.schedule.truncate(last.unwrap_or(0) + 2);
-        if let Some(last) = last {
-            let title = format!("side {} is preempted", self.schedule[last].side + 1);
-            self.stacks.insert(0, Stack::new(title, progress.preempted.get()));
+        schedule.truncate(last.unwrap_or(0) + 2);
+        Self {
+            schedule: schedule.into(),
+            stacks: preempted.into_iter().chain(stacks).collect(),
+            ..self
         }
     }
 

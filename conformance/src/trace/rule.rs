@@ -92,7 +92,7 @@ rules! {
         "An object that keeps its own count is reached by messages, and the memory around it is left alone.";
     CountAttached "count.attached" Implied [Attach] "objc_setAssociatedObject"
         "An object that another retains as an association is kept until it is replaced, or until its owner's dealloc has run, and is then released once.";
-    CountRace "count.race" Implied [Races Retain] "any object that two threads share"
+    CountRace "count.race" Implied [Races] "any object that two threads share"
         "Counts stay exact when threads retain and release at once, and a dealloc sees what they wrote before.";
     CountExact "count.exact" Reference [Count] "the model"
         "Retain counts and releases are exactly the model's: none is added, merged or put off.";

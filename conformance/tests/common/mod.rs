@@ -75,6 +75,25 @@ pub fn rules<'a>(report: &'a serde_json::Value, verdict: &str) -> Vec<&'a str> {
     results.map(|result| result["rule"].as_str().unwrap()).collect()
 }
 
+/// The findings that are no mere differences.
+pub fn violations(report: &serde_json::Value) -> Vec<&serde_json::Value> {
+    report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["symptom"] != "difference")
+        .collect()
+}
+
+/// `command`, confined to one processor.
+pub fn on_one_processor(command: &Command) -> Command {
+    let first_processor = "exec taskset -c $(taskset -cp $$ | sed 's/.*: //; s/[-,].*//') \"$@\"";
+    let mut pinned = Command::new("sh");
+    pinned.args(["-c", first_processor, "sh"]).arg(command.get_program()).args(command.get_args());
+    pinned.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    pinned
+}
+
 pub fn file(folder: &tempfile::TempDir, name: &str, text: &str) -> PathBuf {
     let path = folder.path().join(name);
     std::fs::write(&path, text).unwrap();
@@ -103,13 +122,13 @@ pub fn link(source: &Path, library: &Path) -> PathBuf {
 /// Between them these have every legal variant, and no two in one contradict each other.
 pub const LEGAL_PORTS: [&str; 8] = [
     "oldest_first,no_pages,equal_tokens,null_tokens,hand_off_never,exit_leaks_pools,copy_by_load",
-    "random_order,odd_pages,hand_off_sometimes,move_keeps_source,quarantine,no_pool_aborts",
+    "random_order,odd_pages,hand_off_sometimes,move_keeps_source,quarantine,no_pool_aborts,spin_lock",
     "merge_recent,tiny_pages,hand_off_by_inspection,hand_off_at_plus_zero,opaque_weak,over_release_aborts,autoreleased_self_aborts",
     "hand_off_by_address,hand_off_not_to_unsafe_claim,zero_before_dealloc,destroy_leaves_garbage,sleeping_lock",
-    "batch_whole_pool,hand_off_by_inspection",
+    "batch_whole_pool,hand_off_by_inspection,yielding_lock",
     "batch_whole_pool,batch_reversed,batch_zeroes_last,merge_recent,hand_off_by_address",
     "batch_small,oldest_first,batch_zeroes_at_release,hand_off_by_inspection,hand_off_sometimes",
-    "batch_shuffled,random_order,equal_tokens,opaque_weak,move_keeps_source",
+    "batch_shuffled,random_order,equal_tokens,opaque_weak,move_keeps_source,reader_writer_lock",
 ];
 
 /// The test port's faults that need a race, or those that do not.

@@ -1,3 +1,3 @@
 /* An object is valid until its dealloc has ended, and that waits for whoever has borrowed it. */
-static id borrow(id object) { return life_of(object)->borrowers++, life_of(object)->deallocs ? NULL : object; }
+static id borrow(id object) { return life_of(object)->borrowers++, life_of(object)->is_gone ? NULL : object; }
 static void give_back(id object) { life_of(object)->borrowers--; }

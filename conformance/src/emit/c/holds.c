@@ -2,5 +2,5 @@
 static bool holds(id *variable, int number) {
     id loaded = objc_loadWeakRetained(variable);
     objc_release(alive(loaded));
-    return loaded == (lives[k][number].deallocs ? NULL : lives[k][number].object);
+    return loaded == (lives[k][number].is_gone ? NULL : lives[k][number].object);
 }

@@ -1,13 +1,13 @@
 /* Each round has its own variables and objects. `k` is the round that this thread is in. */
 enum { ROUNDS = 10000, OBJECTS = 8 };
 static _Thread_local long k;
-static struct life { id object; _Atomic int deallocs, borrowers; } lives[ROUNDS][OBJECTS + 1];
+static struct life { id object; _Atomic int is_gone, borrowers; } lives[ROUNDS][OBJECTS + 1];
 static _Atomic long reached[3];
 static void (*sides[3])(void);
 
 static void on_dealloc(id self, void *context) {
     struct life *life = context;
-    assert(self && (!life || !life->deallocs++));
+    assert(self && (!life || !life->is_gone++));
     while (life && life->borrowers) sched_yield();
 }
 
@@ -17,7 +17,7 @@ static struct life *life_of(id object) {
     return life;
 }
 
-static inline id alive(id object) { return assert(!life_of(object)->deallocs), object; }
+static inline id alive(id object) { return assert(!life_of(object)->is_gone), object; }
 
 /* Stops a side wherever it happens to be, so that another overtakes it there, even on one processor. */
 static void stumble(int signal) { usleep(signal > 0); }

@@ -22,6 +22,8 @@ pub(super) enum Edit {
     Later { at: usize },
     /// Uses one name for two.
     Merge { sort: Sort, from: u16, into: u16 },
+    /// Deletes every statement that names a variable, such as a push with its pop.
+    Forget { sort: Sort, name: u16 },
     /// Makes an array a single variable.
     Flatten { sort: Sort, name: u16 },
     /// Deletes a statement, and makes up for it with more repetitions of another.
@@ -51,7 +53,7 @@ impl Edit {
             | Self::Alias { at, .. }
             | Self::Swap { at } => (2, at, 0),
             Self::Pair { .. } => (5, 0, 0),
-            Self::Flatten { .. } | Self::Merge { .. } => (3, 0, 0),
+            Self::Forget { .. } | Self::Flatten { .. } | Self::Merge { .. } => (3, 0, 0),
             Self::Absorb { .. } | Self::Expand { .. } => (4, 0, 0),
         }
     }
@@ -105,7 +107,7 @@ fn program_edits(program: &Program) -> Vec<Edit> {
     }
     for (position, array) in arrays.iter().enumerate() {
         let (sort, name) = (array.sort, array.name);
-        edits.push(Edit::Flatten { sort, name });
+        edits.extend([Edit::Forget { sort, name }, Edit::Flatten { sort, name }]);
         let earlier = arrays[..position]
             .iter()
             .filter(|other| other.sort == sort && statements.len() <= SHORT);
@@ -120,6 +122,7 @@ fn program_edits(program: &Program) -> Vec<Edit> {
                 edit,
                 Edit::Delete { count: 2.., .. }
                     | Edit::Flatten { .. }
+                    | Edit::Forget { .. }
                     | Edit::Expand { .. }
                     | Edit::Replace { with: Statement::Repeat { .. }, .. }
             )
@@ -203,6 +206,7 @@ fn expansion(statement: &Statement, spare: Var) -> Option<Vec<Statement>> {
         RetainAutorelease => vec![Retain.assign(held, from), Autorelease.of(held)],
         RetainReturn => vec![Retain.assign(held, from), Return.of(held)],
         LoadAutorelease => vec![Load.assign(held, from), Autorelease.of(held)],
+        Associate if matches!(from, Operand::Var(_)) => vec![Attach.assign(from, Operand::Nil)],
         UnsafeClaim => vec![Claim.assign(held, from), Release.of(held)],
         Copy => vec![Load.assign(held, from), StoreWeak.assign(to, held), Release.of(held)],
         _ => return None,
@@ -256,6 +260,17 @@ fn edit_program(edit: &Edit, statements: &mut Vec<Statement>) {
     match *edit {
         Edit::Merge { sort, from, into } => each_var(sort, from, &|var| var.name = into),
         Edit::Flatten { sort, name } => each_var(sort, name, &|var| var.index = Index::At(0)),
+        Edit::Forget { sort, name } => {
+            statements.retain(|statement| {
+                let mut names_it = false;
+                statement.vars(|other, var| names_it |= (other, var.name) == (sort, name));
+                !names_it
+            });
+            statements
+                .iter_mut()
+                .filter_map(Statement::body_mut)
+                .for_each(|body| edit_program(edit, body));
+        }
         Edit::Delete { at, count } => change(statements, at, |block, index| {
             _ = block.drain(index..block.len().min(index + count))
         }),
@@ -312,16 +327,22 @@ fn unwrap(block: &mut Vec<Statement>, index: usize) {
     match block[index] {
         Statement::New { .. } => body.insert(0, block[index].clone()),
         Statement::Race(_) => body = body.iter().flat_map(Statement::body).cloned().collect(),
-        Statement::Repeat { .. } => walk_mut(&mut body, &mut |statement| {
-            statement.vars_mut(|_, var| {
-                if var.index == Index::Loop {
-                    var.index = Index::At(0)
-                }
-            });
-        }),
+        Statement::Repeat { .. } => take_first_round(&mut body),
         _ => {}
     }
     block.splice(index..=index, body);
+}
+
+/// Puts 0 for `i`, except where an inner repeat gives it another value.
+fn take_first_round(statements: &mut [Statement]) {
+    for statement in statements.iter_mut().filter(|it| !matches!(it, Statement::Repeat { .. })) {
+        statement.vars_mut(|_, var| {
+            if var.index == Index::Loop {
+                var.index = Index::At(0)
+            }
+        });
+        statement.body_mut().into_iter().for_each(|body| take_first_round(body));
+    }
 }
 
 /// Calls `change` with the block that holds statement number `at`, and its index there, if there is

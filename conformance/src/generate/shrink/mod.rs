@@ -10,7 +10,7 @@ mod spread;
 #[cfg(test)]
 mod tests;
 
-pub use spread::spreads;
+pub use spread::{is_spread, spreads};
 
 use crate::lang::{Context, Feature, Features, Operation, Plan, Program, Script, Statement, Var};
 use crate::lang::{spell_out_cleanup, walk, walk_mut};

@@ -26,15 +26,15 @@ pub(super) fn displaced(program: &Program, places: u32) -> impl Iterator<Item = 
     let uses_weak = plan.features.contains(Feature::Weak);
     plan.unused_name().into_iter().flat_map(move |name| {
         (1..=places).map(move |place| {
-            let (times, each) = (3 * place * place * place % 1021, Var::each(name));
+            let (times, each) = (2 * (3 * place * place * place % 509), Var::each(name));
             // The destroy is skipped, but its variables take up room.
             let body = [Statement::plain_object(each)]
                 .into_iter()
                 .chain(uses_weak.then(|| Operation::Destroy.of(each)));
-            let padding = Statement::repeat(times, body.collect());
-            Script::Program(
-                Vec::from_iter([padding].into_iter().chain(program.statements.clone())).into(),
-            )
+            // Holes change the distances between later objects too.
+            let holes = Statement::Repeat { times, stride: 6 * place + 4, body: vec![Operation::Release.of(each)] };
+            let padding = [Statement::repeat(times, body.collect())].into_iter().chain((place > 1).then_some(holes));
+            Script::Program(Vec::from_iter(padding.chain(program.statements.clone())).into())
         })
     })
 }
@@ -105,7 +105,7 @@ fn once(statements: Vec<Statement>) -> Vec<Statement> {
 }
 
 /// Whether `script` still has all its rounds, and keeps an object from each.
-pub(super) fn is_spread(script: &Script) -> bool {
+pub fn is_spread(script: &Script) -> bool {
     let [Statement::Repeat { times: ROUNDS, body, .. }] = &script.program().statements[..] else {
         return false;
     };

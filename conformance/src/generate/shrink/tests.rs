@@ -7,21 +7,21 @@ use crate::trace::{Call, Check, Event, Failure, Position, Rule, Symptom};
 
 fn shrunk(text: &str, is_faulty: impl Fn(&[Call]) -> bool) -> String {
     let test = |script: &Script| {
-        let plan = Plan::new(script.program().unwrap());
+        let plan = Plan::new(script.program());
         let events = Reference::default().execute(&plan, false, Vec::new()).observer;
         let call = |event| if let Event::Enter(call) = event { Some(call) } else { None };
-        is_faulty(&Vec::from_iter(events.into_iter().filter_map(call))).then(|| Failure {
-            rule: Rule::SafetyHang,
-            symptom: Symptom::Hang,
-            expected: String::new(),
-            observed: String::new(),
-            position: Position::default(),
-            check: Check::Returns,
+        is_faulty(&Vec::from_iter(events.into_iter().filter_map(call))).then(|| {
+            Failure::new(
+                (Rule::SafetyHang, Symptom::Hang, Check::Returns),
+                "",
+                "",
+                Position::default(),
+            )
         })
     };
     let script: Script = text.parse().unwrap();
     let failure = test(&script).expect("the script shows the fault");
-    shrink(script, failure, Features::all(), test).0.to_string()
+    shrink(script, failure, Features::all(), Failure::resembles, test).0.to_string()
 }
 
 /// An object's number stands for its address.

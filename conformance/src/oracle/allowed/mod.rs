@@ -370,7 +370,11 @@ impl<'a> Judge<'a> {
     fn check_gone(&self, object: Object, plain: Rule) -> Verdict {
         let bounds = &self.objects[object.index()];
         match bounds.awaits_dealloc() && bounds.is_unreferenced() && !self.racing {
-            true => self.outlived(object, bounds.suspect().unwrap_or(plain)),
+            true => {
+                let is_pooled = plain == Rule::CountDealloc && bounds.poolers != 0;
+                let plain = if is_pooled { Rule::PoolDrain } else { plain };
+                self.outlived(object, bounds.suspect().unwrap_or(plain))
+            }
             false => Ok(()),
         }
     }

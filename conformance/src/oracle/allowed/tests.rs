@@ -78,7 +78,7 @@ fn trace<'t>(
 fn judge(text: &str) -> (Result<(), Box<Failure>>, Tally) {
     let names: Script =
         "a = new; b = new; c = new; w = weak a; x = weak a; y = weak a".parse().unwrap();
-    let (plan, progress) = (Plan::new(names.program().unwrap()), Progress::default());
+    let (plan, progress) = (Plan::new(names.program()), Progress::default());
     let mut judge = Judge::new(&plan, &progress, true);
     let events = trace(&mut text.split_whitespace().peekable(), &mut 0);
     (events.into_iter().try_for_each(|event| judge.event(event)), progress.tally())
@@ -428,7 +428,7 @@ fn a_rule_counts_as_exercised_only_when_it_could_have_been_broken(
 #[test]
 fn a_crash_is_charged_to_a_store_of_a_dying_object_only_while_it_runs() {
     let names: Script = "a = new; w = weak a".parse().unwrap();
-    let (plan, progress) = (Plan::new(names.program().unwrap()), Progress::default());
+    let (plan, progress) = (Plan::new(names.program()), Progress::default());
     let mut judge = Judge::new(&plan, &progress, false);
     let words = "new weak:0:a release:a ( dealloc:a ( weak:0:a=nil ) )".split_whitespace();
     let mut blamed = Vec::new();

@@ -6,7 +6,8 @@ use crate::lang::{Race, Turn};
 use crate::port::Listener;
 use crate::run::execute::Overlap;
 use crate::run::idly;
-use crate::trace::{Progress, Words};
+use crate::run::stacks::Frames;
+use crate::trace::Progress;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::sync::OnceLock;
@@ -259,7 +260,7 @@ impl Monitor for Controlled<'_> {
         let is_exact = writes || size <= 8;
         let is_in = |block: &Access| (block.address..block.address + block.size).contains(&address);
         if is_exact && state.log.touched_freed.is_none() && state.freed.iter().any(is_in) {
-            let frames = Words::<{ Progress::FRAMES }>::default();
+            let frames = Frames::default();
             thread.position.write_to(&frames);
             state.log.touched_freed = Some((frames.get(), side, writes));
         }
@@ -305,6 +306,11 @@ impl Overlap for Controlled<'_> {
         // SAFETY: the caller's thread has the turn between runs. Once its side has ended, it gets
         // the turn again only when all have.
         unsafe { self.work.offer(listener, job, run) };
+        // Later calls are not stepped, so a dangling pointer must show in what they do.
+        for &Access { address, size, .. } in &self.state.0.borrow().freed {
+            // SAFETY: the port has freed the block, and malloc has not been given it yet.
+            unsafe { std::ptr::with_exposed_provenance_mut::<u8>(address).write_bytes(0x5A, size) };
+        }
     }
 
     fn call_port(&self, call: &mut dyn FnMut()) {

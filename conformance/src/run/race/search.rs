@@ -102,12 +102,10 @@ impl<P: Port + Sync> Checker<'_, P> {
                 Default::default(),
             )
         });
-        let Some(mut failure) = verdict.err().or(touch) else { return Ok(()) };
-        failure.note_race(self.progress());
+        let Some(failure) = verdict.err().or(touch) else { return Ok(()) };
         let stack =
             |(frames, ..): &(Vec<_>, _, _)| Stack::new("it touches freed memory", frames.clone());
-        failure.stacks.extend(log.touched_freed.iter().map(stack));
-        Err(failure)
+        Err(failure.locate(self.progress(), log.touched_freed.iter().map(stack)))
     }
 }
 

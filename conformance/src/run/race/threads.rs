@@ -51,7 +51,9 @@ impl Work {
         run();
         self.job.0.set(None);
         let panic = self.panic.lock().expect("nothing panics under the lock").take();
-        panic.into_iter().for_each(|panic| resume_unwind(panic));
+        if let Some(panic) = panic {
+            resume_unwind(panic);
+        }
     }
 
     /// Runs this thread's side, which has the turn.

@@ -132,7 +132,7 @@ fn an_entry_point_equals_its_equivalent_code(
         std::iter::repeat_with(|| <Script as quickcheck::Arbitrary>::arbitrary(&mut source))
             .take(400)
     {
-        let plan = Plan::new(script.program().unwrap());
+        let plan = Plan::new(script.program());
         let mut trace = |replaced| {
             let port = Rewritten { replaced, uses: 0.into() };
             let trace = Checker::new(&port).execute(&plan, false, Vec::<Event>::new()).observer;
@@ -151,7 +151,7 @@ fn a_script_round_trips_through_its_text() {
         let parsed: Script = text.parse().unwrap();
         let trace = |script: &Script| {
             Reference::default()
-                .execute(&Plan::new(script.program().unwrap()), true, Vec::<Event>::new())
+                .execute(&Plan::new(script.program()), true, Vec::<Event>::new())
                 .observer
         };
         parsed.to_string() == text && trace(&parsed) == trace(&script)

@@ -31,7 +31,7 @@ fn an_expect_line_that_does_not_hold_says_what_was_found(
     #[case] text: &str,
     #[case] observed: &str,
 ) {
-    let failure = Reference::default().check(parse(text).program().unwrap()).unwrap_err();
+    let failure = Reference::default().check(parse(text).program()).unwrap_err();
     assert_eq!((failure.rule, failure.symptom), (Rule::ScriptExpect, Symptom::Unmet));
     assert!(text.ends_with(&failure.expected) && failure.observed.contains(observed), "{failure}");
 }
@@ -59,11 +59,8 @@ fn an_expect_line_that_does_not_hold_says_what_was_found(
 #[case::deep_deallocs("repeat 70 { a[i] = new { repeat 70 { release a[i] } } }; release a", 6)]
 fn a_statement_that_would_be_invalid_is_skipped(#[case] text: &str, #[case] skipped: u64) {
     let script = parse(text);
-    let outcome = Reference::default().execute(
-        &Plan::new(script.program().unwrap()),
-        false,
-        Vec::<Event>::new(),
-    );
+    let outcome =
+        Reference::default().execute(&Plan::new(script.program()), false, Vec::<Event>::new());
     assert_eq!(outcome.skipped, skipped);
 }
 
@@ -72,9 +69,7 @@ fn the_model_is_allowed() {
     let generator = Generator { features: usable_features(Features::all()), strict: false };
     for number in 0..3000 {
         let script = generator.case(0, Suite::Programs, number);
-        Reference::default()
-            .check(script.program().unwrap())
-            .unwrap_or_else(|it| panic!("{it}{script:?}"));
+        Reference::default().check(script.program()).unwrap_or_else(|it| panic!("{it}{script:?}"));
     }
 }
 
@@ -87,7 +82,7 @@ fn every_scenario_is_listed_and_holds_on_the_model() {
     assert_eq!(names, Vec::from_iter(scenarios::ALL.iter().map(|scenario| scenario.name)));
     for scenario in scenarios::ALL {
         assert_eq!(
-            Reference::default().check(scenario.script().program().unwrap()),
+            Reference::default().check(scenario.script().program()),
             Ok(()),
             "{}",
             scenario.name
@@ -110,22 +105,13 @@ fn only_a_claim_that_directly_follows_its_return_is_handed_the_reference(
     assert_eq!(Checker::new(&Builtin).check(&script, Strictness::Identical), Ok(()));
 }
 
-/// A race that never overlapped has shown nothing, so this goes on until enough rounds have.
 #[test]
-#[ignore = "needs two idle processors"]
 fn the_runtime_survives_races() {
     let (generator, mut checker) = (Generator::for_port(&Builtin, true), Checker::new(&Builtin));
     for number in 0..12 {
         let race = generator.case(0, Suite::Races, number);
-        let overlapped = |checker: &Checker<_>| {
-            let tally = checker.progress().tally();
-            tally.exercised(Rule::CountRace) + tally.exercised(Rule::WeakRace)
-        };
-        let enough = overlapped(&checker) + 1000;
-        let has_overlapped = (0..200).any(|_| {
-            checker.check(&race, Strictness::Identical).unwrap_or_else(|it| panic!("{it}{race:?}"));
-            overlapped(&checker) >= enough
-        });
-        assert!(has_overlapped, "the sides never ran at once in{race:?}");
+        checker.check(&race, Strictness::Identical).unwrap_or_else(|it| panic!("{it}{race:?}"));
     }
+    let can_step = cfg!(all(target_arch = "x86_64", target_os = "linux"));
+    assert_eq!(checker.progress().tally().schedules > 1000, can_step);
 }

@@ -20,6 +20,7 @@ use crate::trace::{Failure, Rule, Symptom, Tally};
 use protocol::{MEMORY_ERROR, MODE_VARIABLE, Reply, Request, Work, send};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind};
@@ -111,6 +112,8 @@ pub struct Worker {
     pub tally: Tally,
     /// Where its last script first left the model, even if a worse failure followed.
     pub departure: Option<Failure>,
+    /// Verdicts that need not be asked for again, by the text of their scripts.
+    pub verdicts: HashMap<(String, Strictness, Evidence), Option<Failure>>,
     /// What it has loaded.
     pub description: Description,
 }
@@ -151,6 +154,7 @@ impl Worker {
                 interrupt: Arc::clone(&launch.interrupt),
                 tally: Tally::default(),
                 departure: None,
+                verdicts: HashMap::new(),
                 description: Description::default(),
             })
         };
@@ -183,7 +187,7 @@ impl Worker {
     pub fn name_frames(&mut self, failure: &mut Failure) -> Result<(), Error> {
         if failure.stacks.iter().any(|stack| stack.frames.is_empty()) {
             let kept = (self.tally.clone(), self.departure.take());
-            let reply = self.ask(Work::Name(failure.stacks.clone()), Evidence::Full)?;
+            let reply = self.ask(Work::Name(failure.stacks.to_vec()), Evidence::Full)?;
             (self.tally, self.departure) = kept;
             failure.stacks = serde_json::from_value(reply.answer).unwrap_or_default();
         }

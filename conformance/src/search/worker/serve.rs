@@ -154,13 +154,11 @@ fn failure(ending: Ending, progress: &Progress) -> Failure {
         None => String::new(),
     };
     let broken = (rule, symptom, Check::Returns);
-    let mut failure =
+    let failure =
         Failure::new(broken, "the script runs to its end", what + &during, progress.position());
     let title = if symptom == Symptom::Hang { "it hangs" } else { "it crashes" };
     let stacks = progress.stacks.iter().map(|frames| Stack::new(title, frames.get()));
-    failure.stacks.extend(stacks.filter(|stack| !stack.addresses.is_empty()));
-    failure.note_race(progress);
-    failure
+    failure.locate(progress, stacks.filter(|stack| !stack.addresses.is_empty()))
 }
 
 fn work<P: Port + Sync>(

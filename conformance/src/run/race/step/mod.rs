@@ -17,8 +17,7 @@ mod tests;
 
 pub use code::Code;
 
-use crate::run::stacks::STEPPED;
-use crate::trace::{Gauge, Words};
+use crate::run::stacks::{Position, STEPPED};
 use code::{Decoded, Registers, refuse};
 use iced_x86::{ConditionCode, FlowControl, Instruction, Mnemonic, OpAccess, OpKind, Register};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -87,21 +86,6 @@ pub struct Thread {
     system: system::State,
 }
 
-/// Where a stepped thread is. A signal handler may read it.
-#[derive(Default)]
-pub struct Position {
-    next: Gauge,
-    returns: Vec<usize>,
-}
-
-impl Position {
-    /// Adds an address within each call, the innermost first.
-    pub fn write_to<const N: usize>(&self, frames: &Words<N>) {
-        frames.push(self.next.get() as usize);
-        _ = self.returns.iter().rev().all(|address| frames.push(address - 1));
-    }
-}
-
 /// Whether code can be stepped here. Tools that watch the process would not follow it.
 pub fn is_possible(code: &Code) -> bool {
     is_x86_feature_detected!("xsave") && !crate::port::is_instrumented() && code.is_writable()
@@ -139,7 +123,7 @@ impl Thread {
             registers: Registers::default(),
             vectors: Box::new(VectorState([0; 4096])),
             stack: Vec::with_capacity(STACK / size_of::<u128>()),
-            position: Position { next: Gauge::default(), returns: Vec::with_capacity(256) },
+            position: Position::default(),
             system: system::State::of_this_thread(),
         }
     }
@@ -153,7 +137,7 @@ impl Thread {
         self.registers.general[RSP] = self.stack.as_mut_ptr().expose_provenance() + STACK - 64;
         self.registers.general[RDI] = (&raw mut catching).expose_provenance();
         self.registers.flags = 0;
-        self.position.returns.clear();
+        self.position = Position::default();
         self.push(END);
         self.jump(enter as *const () as usize);
         // SAFETY: the area is aligned, and is larger than these parts of the state.
@@ -167,17 +151,15 @@ impl Thread {
                 STEPPED.set(None);
             }
         }
-        let position = &raw const self.position;
-        // SAFETY: the guard takes the pointer away again, and a handler only reads through it.
-        STEPPED.set(Some((position.cast(), |it, frames| unsafe {
-            (*it.cast::<Position>()).write_to(frames)
-        })));
+        STEPPED.set(Some(&raw const self.position));
         let _unregister = Unregister;
         while self.next() != END {
             // SAFETY: S1: this is where the thread goes on.
             unsafe { self.step(&code.at(self.next()), monitor) };
         }
-        panic.into_iter().for_each(|panic| resume_unwind(panic));
+        if let Some(panic) = panic {
+            resume_unwind(panic);
+        }
     }
 
     fn next(&self) -> usize {
@@ -201,7 +183,7 @@ impl Thread {
         // SAFETY: S1: the code has made a return, which reads here.
         self.jump(unsafe { read(self.registers.general[RSP]) });
         self.registers.general[RSP] += size_of::<usize>();
-        self.position.returns.pop();
+        self.position.leave();
     }
 
     /// A register's part in an address.
@@ -282,7 +264,7 @@ impl Thread {
             (FlowControl::Call | FlowControl::IndirectCall, Mnemonic::Call) => {
                 let target = self.target(instruction);
                 self.push(after);
-                self.position.returns.push(after);
+                self.position.call(after);
                 self.jump(target);
             }
             (FlowControl::ConditionalBranch, _) if !self.is_taken(instruction) => self.jump(after),
