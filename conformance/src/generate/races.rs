@@ -145,7 +145,11 @@ fn calls(operation: Operation) -> Vec<Statement> {
         }
         Form::Assigns(Sort::Weak, _) => vec![(FRESH.into(), SHARED.into())],
         Form::Takes(Sort::Weak) if operation == Operation::Destroy => vec![(nil, ON_A.into())],
-        Form::Takes(Sort::Weak) | Form::MayAssign(_, Sort::Weak) => vec![(nil, SHARED.into())],
+        Form::Takes(Sort::Weak) => vec![(nil, SHARED.into())],
+        // What is loaded must outlive the other side's call, or be released during it.
+        Form::MayAssign(_, Sort::Weak) => {
+            vec![(RESULT.into(), SHARED.into()), (nil, SHARED.into())]
+        }
         _ => Vec::new(),
     };
     operands.into_iter().map(|(to, from)| operation.assign(to, from)).collect()

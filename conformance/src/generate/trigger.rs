@@ -275,7 +275,10 @@ impl Profiler {
             (Circumstance::AtCallSite, call.returned_by.is_some()),
             (Circumstance::Later, is_claim && call.returned_by.is_none()),
             (Circumstance::Same, !is_nil && old == object),
-            (Circumstance::OfNil, is_nil && (call.takes_an_object() || writes_weak)),
+            (
+                Circumstance::OfNil,
+                is_nil && (call.takes_an_object() || writes_weak) && operation != Operation::Attach,
+            ),
             // A port may tear an object down while it runs other deallocs.
             (Circumstance::OfDying, known.is_dying || known.is_gone && !self.deallocs.is_empty()),
             (Circumstance::Unspecified, std::mem::take(&mut self.is_unspecified)),

@@ -38,7 +38,7 @@ pub enum Strictness {
     Identical,
 }
 
-/// How much it takes to call something a hang or a leak, and how hard a race is tried.
+/// How much it takes to call something a hang or a leak.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Evidence {
     /// Enough to raise a suspicion while searching and shrinking.
@@ -98,6 +98,8 @@ pub struct Checker<'a, P> {
     own_progress: Progress,
     on_failure: &'a dyn Fn(&Failure),
     evidence: Evidence,
+    /// How hard a race is tried.
+    pub(crate) effort: Evidence,
     caches_are_full: Cell<bool>,
     /// Kept from race to race, since decoding takes time.
     code: race::Code,
@@ -116,6 +118,7 @@ impl<'a, P: Port + Sync> Checker<'a, P> {
             own_progress: Progress::default(),
             on_failure: &|_| {},
             evidence: Evidence::Full,
+            effort: Evidence::Full,
             caches_are_full: false.into(),
             code: race::Code::default(),
         }
@@ -129,7 +132,7 @@ impl<'a, P: Port + Sync> Checker<'a, P> {
         evidence: Evidence,
         on_failure: &'a dyn Fn(&Failure),
     ) -> Self {
-        Self { progress: Some(progress), on_failure, evidence, ..Self::new(port) }
+        Self { progress: Some(progress), on_failure, evidence, effort: evidence, ..Self::new(port) }
     }
 
     /// How much it has checked.

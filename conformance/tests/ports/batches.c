@@ -72,6 +72,7 @@ void run_batch(struct thread *thread, struct batch *batch) {
         if (is(FAULT_batch_frees_before_zeroing)) zero_weak_variables(batch->objects[i]);
         else if (is(LEGAL_batch_zeroes_last)) dispose(batch->objects[i]);
     }
+    settle_pending(thread); // What an object owned may have returned another as it went.
     free(batch->objects);
     *batch = (struct batch){0};
 }

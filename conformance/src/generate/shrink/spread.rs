@@ -32,8 +32,14 @@ pub(super) fn displaced(program: &Program, places: u32) -> impl Iterator<Item = 
                 .into_iter()
                 .chain(uses_weak.then(|| Operation::Destroy.of(each)));
             // Holes change the distances between later objects too.
-            let holes = Statement::Repeat { times, stride: 6 * place + 4, body: vec![Operation::Release.of(each)] };
-            let padding = [Statement::repeat(times, body.collect())].into_iter().chain((place > 1).then_some(holes));
+            let holes = Statement::Repeat {
+                times,
+                stride: 6 * place + 4,
+                body: vec![Operation::Release.of(each)],
+            };
+            let padding = [Statement::repeat(times, body.collect())]
+                .into_iter()
+                .chain((place > 1).then_some(holes));
             Script::Program(Vec::from_iter(padding.chain(program.statements.clone())).into())
         })
     })

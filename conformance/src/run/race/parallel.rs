@@ -45,7 +45,7 @@ impl<P: Port + Sync> Checker<'_, P> {
     ) -> Result<(), Failure> {
         let Some(race) = plan.program.race().filter(|_| rounds > 0) else { return Ok(()) };
         let parallel = Parallel { sides: race.sides.len(), ..Parallel::default() };
-        let patience = if self.evidence == Evidence::Full { 2000 } else { 40 };
+        let patience = if self.effort == Evidence::Full { 2000 } else { 40 };
         let play = |_| {
             let (scratch, mut overlapped, mut missed) = (Progress::default(), 0, 0);
             while overlapped < rounds && missed < patience {

@@ -72,8 +72,8 @@ impl<P: Port + Sync> Checker<'_, P> {
             _ = controlled.threads.set(threads);
             // These move the next search's objects to other addresses.
             let mut padding = Vec::new();
-            for _ in 0..self.evidence.searches() {
-                search(race, self.evidence.schedules(), run)?;
+            for _ in 0..self.effort.searches() {
+                search(race, self.effort.schedules(), run)?;
                 padding.push(self.port.new_object(Kind::Plain, Life::reserve()));
             }
             // SAFETY: each has just been made at +1.

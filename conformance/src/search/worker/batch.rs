@@ -3,7 +3,7 @@
 use super::Batch;
 use crate::lang::{Plan, Script};
 use crate::port::Port;
-use crate::run::{Checker, Reference, heap_in_use};
+use crate::run::{Checker, Evidence, Reference, heap_in_use};
 use crate::trace::Failure;
 
 /// A port that has kept this many bytes is leaking, and a case is passed over if the port would by
@@ -17,6 +17,8 @@ pub fn check<P: Port + Sync>(
     batch: &Batch,
     mut judge: impl FnMut(Result<(), Failure>),
 ) {
+    // A port that needs more evidence of a hang or leak needs no more of a race.
+    checker.effort = Evidence::Quick;
     let (reference, start) = (Reference::default(), heap_in_use());
     // Measuring takes time, so it is done whenever the statements that have run have doubled.
     let (mut steps, mut measured, mut bytes_a_step) = (0, 64, 0);
