@@ -137,3 +137,56 @@ fn a_report_says_how_races_ran() {
     ran.succeeds().says(" schedules, and not in parallel");
     assert!(report["schedules"].as_u64() > Some(1000) && violations(&report).is_empty());
 }
+
+fn with_retain(name: &str, body: &str) -> std::path::PathBuf {
+    let head = "void *objc_retain(void *object) {";
+    let retain = format!(
+        "void *objc_retain(void *value) {{ struct object *object = value; if (object) {{ {body} }} return object; }} void *unused(void *object) {{"
+    );
+    example_port(
+        name,
+        &[(head, &retain)],
+        &["-D_GNU_SOURCE", "-includeunistd.h", "-includepthread.h"],
+    )
+}
+
+const TWO_RETAINS: &str =
+    "a = new; race { side { b = retain a } side { c = retain a } preemptions 2 }";
+
+#[test]
+fn one_instruction_that_adds_without_a_lock_loses_a_race() {
+    let add = |lock| format!(r#"__asm__ volatile("{lock} addq $1, %0" : "+m"(object->count));"#);
+    run_text("", TWO_RETAINS, &with_retain("unlocked-add", &add(""))).exits(1).says("count.race");
+    run_text("", TWO_RETAINS, &with_retain("locked-add", &add("lock"))).succeeds();
+}
+
+#[rstest]
+#[case::priority_inheritance(
+    "static pthread_mutex_t mutex = {.__data.__kind = 32};
+     pthread_mutex_lock(&mutex); object->count = object->count + 1; pthread_mutex_unlock(&mutex);"
+)]
+#[case::spinning_on_the_stack(
+    "static _Atomic(atomic_int *) waiter; static atomic_int users; atomic_int go = 0;
+     if (users++) { waiter = &go; while (!go) {} }
+     object->count = object->count + 1;
+     if (--users) { atomic_int *next; while (!(next = atomic_exchange(&waiter, 0))) {} *next = 1; }"
+)]
+fn an_unusual_lock_raises_no_alarm(#[case] body: &str) {
+    run_text("", TWO_RETAINS, &with_retain(&format!("lock-{}", body.len()), body))
+        .succeeds()
+        .says("ok under ");
+}
+
+#[test]
+fn code_that_cannot_be_stepped_runs_in_parallel() {
+    let port = with_retain("reads", "char byte; if (read(-1, &byte, 1) < 0) adjust(object, 1);");
+    run_text("", TWO_RETAINS, &port).exits(2).says("two threads running at once");
+}
+
+#[test]
+fn an_address_that_is_used_again_raises_no_alarm_and_a_race_that_cannot_run_is_no_pass() {
+    let port = example_port("race-example", &[], &[]);
+    let race = "race { side { w = weak c } side { load w } }";
+    run_text("", &format!("a = new; w = weak a; release a; c = new; {race}"), &port).succeeds();
+    run_text("", &format!("c = new; {race}"), &port).exits(2).says("not registered");
+}

@@ -61,7 +61,7 @@ pub fn main(args: &Args) -> Result<bool> {
                 }) =>
                 {
                     say(format_args!(
-                        "{path}{mode}: skipped: only {rounds} rounds had two threads running at once"
+                        "{path}{mode}: skipped: only {rounds} rounds had two threads running at once, or a weak variable that they share was not registered"
                     ));
                     skipped += 1;
                 }

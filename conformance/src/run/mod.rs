@@ -100,6 +100,8 @@ pub struct Checker<'a, P> {
     evidence: Evidence,
     /// How hard a race is tried.
     pub(crate) effort: Evidence,
+    /// If not, races run only in parallel.
+    pub(crate) may_step: bool,
     caches_are_full: Cell<bool>,
     /// Kept from race to race, since decoding takes time.
     code: race::Code,
@@ -119,6 +121,7 @@ impl<'a, P: Port + Sync> Checker<'a, P> {
             on_failure: &|_| {},
             evidence: Evidence::Full,
             effort: Evidence::Full,
+            may_step: true,
             caches_are_full: false.into(),
             code: race::Code::default(),
         }
@@ -147,7 +150,8 @@ impl<'a, P: Port + Sync> Checker<'a, P> {
     ///
     /// # Panics
     ///
-    /// If the script is over a limit, or needs a feature that the port lacks.
+    /// If the script is over a limit, or needs a feature that the port lacks, or if its race meets
+    /// code that cannot be stepped.
     pub fn check(&mut self, script: &Script, strictness: Strictness) -> Result<(), Failure> {
         match script {
             Script::Program(program) => self.check_plan(&Plan::new(program), strictness),

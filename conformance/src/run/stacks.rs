@@ -148,6 +148,11 @@ fn module(address: usize) -> Option<(String, usize)> {
     }
 }
 
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+pub fn is_in_c_library(address: usize) -> bool {
+    module(address).is_some_and(|(file, _)| file.starts_with("libc.so") || file.starts_with("ld-"))
+}
+
 fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().display().to_string()
 }

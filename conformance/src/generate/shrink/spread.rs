@@ -70,7 +70,7 @@ pub(super) fn with_counts(program: &Program, count: impl Fn(u32) -> u32) -> Prog
 }
 
 /// The ways to spread `program`: keeping every object, one variable's objects while the others
-/// reuse their addresses, or the weak variables too.
+/// reuse their addresses, or the weak variables too; or making one variable's objects apart.
 pub fn spreads(program: &Program) -> Vec<Script> {
     let Plan { arrays, expects, .. } = Plan::new(program);
     // `expect` lines would no longer hold, and a race cannot be repeated.
@@ -83,8 +83,28 @@ pub fn spreads(program: &Program) -> Vec<Script> {
         strong.map(|one| spread(program, |sort, name| (sort, name) == (one.sort, one.name))),
     );
     scripts.push(spread(program, |sort, _| matches!(sort, Sort::Strong | Sort::Weak)));
+    let apart = Vec::from_iter(scripts.first().into_iter().flat_map(made_apart));
+    scripts.extend(apart);
     scripts.retain(is_spread);
     scripts
+}
+
+/// Objects that are made in one round are the same distance apart in every round. So for each `new`
+/// of a spread script, this makes those objects first, and has the rounds take them in another order.
+fn made_apart(script: &Script) -> Vec<Script> {
+    let [Statement::Repeat { body, .. }] = &script.program().statements[..] else {
+        return Vec::new();
+    };
+    let apart = |index: usize| {
+        let mut rest = body.clone();
+        let first = Statement::repeat(ROUNDS, vec![rest.remove(index)]);
+        let statements = vec![first, Statement::Repeat { times: ROUNDS, stride: 7, body: rest }];
+        Script::Program(Program { statements, names: script.program().names.clone() })
+    };
+    (0..body.len())
+        .filter(|&index| matches!(body[index], Statement::New { .. }))
+        .map(apart)
+        .collect()
 }
 
 fn spread(program: &Program, keeps: impl Fn(Sort, u16) -> bool) -> Script {
@@ -112,9 +132,10 @@ fn once(statements: Vec<Statement>) -> Vec<Statement> {
 
 /// Whether `script` still has all its rounds, and keeps an object from each.
 pub fn is_spread(script: &Script) -> bool {
-    let [Statement::Repeat { times: ROUNDS, body, .. }] = &script.program().statements[..] else {
+    let body = &script.program().statements;
+    if !body.iter().all(|statement| matches!(statement, Statement::Repeat { times: ROUNDS, .. })) {
         return false;
-    };
+    }
     let mut keeps = false;
     walk(body, &mut |statement| {
         keeps |= matches!(statement, Statement::New { to, .. } if to.index == Index::Loop)

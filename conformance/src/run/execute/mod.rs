@@ -468,7 +468,6 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
     #[inline(always)]
     fn call_giving(&self, call: Call, value: Ref, invoke: impl FnOnce(&P) -> Id) -> Object {
         self.call(call, invoke, |id| match value.recognise(id) {
-            // Another side may have stored it.
             Object::STRAY if O::WATCHES_RACES => self.object_at(id),
             object => object,
         })

@@ -112,7 +112,8 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
         slot: Slot,
     ) -> Ref {
         let variable = &self.weak[slot as usize];
-        let last = variable.last.get();
+        // In a race, another side may have stored since, even an object at the same address.
+        let last = if O::WATCHES_RACES { Ref::NIL } else { variable.last.get() };
         // SAFETY: invariant 3: each caller has found the variable registered.
         let read = |port: &P| unsafe { method(port, variable.bits.as_ptr()) };
         match self.call_giving(Call::at(operation, slot), last, read) {

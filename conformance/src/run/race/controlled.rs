@@ -1,12 +1,12 @@
 //! Runs a race's sides one at a time, under a schedule, and notes what each touches.
 
-use super::step::{self, Access, Code, Monitor, Thread, Wait};
+use super::step::{self, Access, Code, Monitor, Thread};
 use super::threads::{InTurn, Work, this_side};
 use crate::lang::{Race, Turn};
 use crate::port::Listener;
 use crate::run::execute::Overlap;
 use crate::run::idly;
-use crate::run::stacks::Frames;
+use crate::run::stacks::{Frames, is_in_c_library};
 use crate::trace::Progress;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
@@ -18,11 +18,11 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 const SPINS: u32 = 4;
 /// A turn ends after this many accesses, in case it is spinning in some other way.
 const QUANTUM: u32 = 20_000;
-/// After this many waits in a row, the sides are given real sleeps and uneven turns. Two that back
+/// After this many waits in a row, timeouts end and the sides get uneven turns. Two that back
 /// off and try again could otherwise stay in step for ever, as they never would on real processors.
 const STUCK: u32 = 64;
-/// How much of a freed block counts as written to.
-const FREED_WORDS: usize = 32;
+/// The most words that one instruction uses. A block that is freed is looked at as a whole.
+const WORDS: usize = 8;
 
 /// Where a side is preempted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -83,7 +83,8 @@ struct State {
     /// The instruction and side of each access, its word, and whether it wrote.
     used: Vec<(usize, usize, usize, bool)>,
     /// Blocks are held back until the run ends, so that a touch of one is seen and does no harm.
-    freed: Vec<Access>,
+    /// Each has the side that freed it.
+    freed: Vec<(Access, usize)>,
     in_turn: u32,
     waits: u32,
 }
@@ -142,8 +143,13 @@ impl<'a> Controlled<'a> {
             if (if writes { users } else { writers }) & !(1 << side) != 0 {
                 log.conflicting.push(instruction);
             }
+            for (block, _) in
+                freed.iter().filter(|(block, by)| *by != side && block.contains(word * 8))
+            {
+                log.conflicting.extend([instruction, block.instruction]);
+            }
         }
-        for block in freed {
+        for (block, _) in freed {
             // SAFETY: the port has freed each of these once, and `free` has not seen them yet.
             unsafe { libc::free(std::ptr::with_exposed_provenance_mut(block.address)) };
         }
@@ -238,7 +244,7 @@ impl<'a> Controlled<'a> {
         };
         let must_wait = repeats % SPINS == SPINS - 1 && is_written() || state.in_turn > quantum;
         drop(guard);
-        must_wait && Monitor::wait(self, Wait::Untimed)
+        must_wait && Monitor::wait(self)
     }
 }
 
@@ -250,16 +256,16 @@ impl Monitor for Controlled<'_> {
         }
         let (side, state) = (this_side(), &mut *self.state.0.borrow_mut());
         let words = address / 8..=(address + size.max(1) - 1) / 8;
-        for word in words.take(FREED_WORDS).filter(|_| state.waits < STUCK) {
+        for word in words.take(WORDS).filter(|_| state.waits < STUCK) {
             let (users, writers) = state.words.entry(word).or_default();
             *users |= 1 << side;
             *writers |= u8::from(writes) << side;
             state.used.push((instruction, side, word, writes));
         }
-        // String functions read whole vectors, which may reach into a neighbour.
-        let is_exact = writes || size <= 8;
-        let is_in = |block: &Access| (block.address..block.address + block.size).contains(&address);
-        if is_exact && state.log.touched_freed.is_none() && state.freed.iter().any(is_in) {
+        // The C library's string functions read whole vectors, which may reach into a neighbour.
+        let is_exact = || writes || size <= 8 || !is_in_c_library(instruction);
+        let is_freed = state.freed.iter().any(|(block, _)| block.contains(address));
+        if is_freed && state.log.touched_freed.is_none() && is_exact() {
             let frames = Frames::default();
             thread.position.write_to(&frames);
             state.log.touched_freed = Some((frames.get(), side, writes));
@@ -273,24 +279,21 @@ impl Monitor for Controlled<'_> {
         self.reach(instruction, 0, thread)
     }
 
-    fn wait(&self, wait: Wait) -> bool {
+    fn wait(&self) -> bool {
         let mut state = self.state.0.borrow_mut();
         state.waits = state.waits.wrapping_add(1);
-        let is_stuck = state.waits >= STUCK;
         drop(state);
-        self.switch() && !(is_stuck && wait == Wait::Timed)
+        self.switch()
     }
 
-    fn beside_others(&self, call: &mut dyn FnMut()) {
-        self.pass_turn();
-        call();
-        self.await_turn();
+    fn is_stuck(&self) -> bool {
+        self.state.0.borrow().waits >= STUCK
     }
 
     fn free(&self, block: Access) {
         let freed = &mut self.state.0.borrow_mut().freed;
-        if freed.iter().all(|other| other.address != block.address) {
-            freed.push(block);
+        if freed.iter().all(|(other, _)| other.address != block.address) {
+            freed.push((block, this_side()));
         }
     }
 }
@@ -307,7 +310,7 @@ impl Overlap for Controlled<'_> {
         // the turn again only when all have.
         unsafe { self.work.offer(listener, job, run) };
         // Later calls are not stepped, so a dangling pointer must show in what they do.
-        for &Access { address, size, .. } in &self.state.0.borrow().freed {
+        for &(Access { address, size, .. }, _) in &self.state.0.borrow().freed {
             // SAFETY: the port has freed the block, and malloc has not been given it yet.
             unsafe { std::ptr::with_exposed_provenance_mut::<u8>(address).write_bytes(0x5A, size) };
         }
@@ -324,6 +327,6 @@ impl Overlap for Controlled<'_> {
     }
 
     fn wait(&self) {
-        Monitor::wait(self, Wait::Untimed);
+        Monitor::wait(self);
     }
 }

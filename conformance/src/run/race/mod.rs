@@ -23,7 +23,7 @@ use crate::trace::{Failure, Progress, Rule};
 const ROUNDS: u32 = 200;
 
 /// The payload of a panic at an instruction that cannot be stepped, which is no fault of the port.
-pub struct CannotStep(pub String);
+pub struct CannotStep;
 
 /// Only x86-64 Linux has code to step through.
 #[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]

@@ -58,14 +58,17 @@ impl Drop for Pinned {
 impl<P: Port + Sync> Checker<'_, P> {
     /// `None` if code cannot be stepped here.
     pub(super) fn search_schedules(&self, plan: &Plan, rule: Rule) -> Option<Result<(), Failure>> {
-        let race = plan.program.race().filter(|_| step::is_possible(&self.code))?;
+        let race =
+            plan.program.race().filter(|_| self.may_step && step::is_possible(&self.code))?;
         let (_pinned, scratch) = (Pinned::new(), Progress::default());
         let controlled = Controlled::new(race.sides.len(), &self.code, self.progress());
         let run = |schedule| {
-            self.progress().schedules.add(1);
-            self.progress().exercise(rule, 1);
             let (verdict, log) =
                 controlled.under(schedule, || self.run_overlapping(plan, &controlled, &scratch));
+            // The executor skips a race whose shared weak variables are not registered.
+            let has_run = u64::from(!log.turns.is_empty());
+            self.progress().schedules.add(has_run);
+            self.progress().exercise(rule, has_run);
             self.verdict_of_run(verdict, &log, rule).map(|()| log)
         };
         let search_all = |threads| {

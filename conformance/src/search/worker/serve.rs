@@ -73,16 +73,23 @@ fn answer_requests<P: Port + Sync>(
     supervisor::serve_in_forks(|| {
         let Some(line) = BufReader::new(socket).lines().next() else { return Ok(false) };
         let request: Request = serde_json::from_str(&line?)?;
-        let progress = SharedProgress::new()?;
         let limit = request.evidence.hang() * if request.wrapped { WRAPPER_SLOWDOWN } else { 1 };
-        let (messages, ending) = supervisor::supervise(&progress, socket, limit, |pipe| {
-            let own =
-                shared.is_none().then(|| load(&progress, &open).expect("it has loaded before"));
-            let (port, _) = shared.as_ref().or(own.as_ref()).expect("one of them is loaded");
-            work(port, &request, &progress, pipe, &run_task);
-            std::mem::forget(own);
-        })?;
-        send(socket, &reply(messages, ending, &progress)).map(|()| true)
+        let attempt = |may_step| {
+            let progress = SharedProgress::new()?;
+            let (messages, ending) = supervisor::supervise(&progress, socket, limit, |pipe| {
+                let own =
+                    shared.is_none().then(|| load(&progress, &open).expect("it has loaded before"));
+                let (port, _) = shared.as_ref().or(own.as_ref()).expect("one of them is loaded");
+                work(port, &request, may_step, &progress, pipe, &run_task);
+                std::mem::forget(own);
+            })?;
+            io::Result::Ok((ending, reply(messages, ending, &progress)))
+        };
+        let (_, reply) = match attempt(true)? {
+            (Ending::CannotStep, _) => attempt(false)?,
+            first => first,
+        };
+        send(socket, &reply).map(|()| true)
     })
 }
 
@@ -144,7 +151,7 @@ fn failure(ending: Ending, progress: &Progress) -> Failure {
             let rule = blamed.filter(|rule| !rule.is_binding()).unwrap_or(Rule::SafetyMemory);
             (rule, Symptom::Memory, "a memory checker reports an error".into())
         }
-        Ending::Exited(_) | Ending::Killed(_) => {
+        Ending::Exited(_) | Ending::Killed(_) | Ending::CannotStep => {
             (blamed.unwrap_or(Rule::SafetyCrash), Symptom::Crash, ending.to_string())
         }
     };
@@ -164,6 +171,7 @@ fn failure(ending: Ending, progress: &Progress) -> Failure {
 fn work<P: Port + Sync>(
     port: &P,
     request: &Request,
+    may_step: bool,
     progress: &Progress,
     pipe: &PipeWriter,
     run_task: impl Fn(&P, &Value) -> Value,
@@ -187,6 +195,7 @@ fn work<P: Port + Sync>(
         _ => stop(failure),
     };
     let mut checker = Checker::in_worker(port, progress, request.evidence, &at_once);
+    checker.may_step = may_step;
     match &request.work {
         Work::Script(script, strictness) => judge(checker.check(script, *strictness)),
         Work::Batch(batch) => batch::check(&mut checker, batch, judge),

@@ -37,6 +37,8 @@ const CANNOT_STEP: i32 = 95;
 pub enum Ending {
     Exited(i32),
     Killed(Signal),
+    /// It met code that cannot be stepped.
+    CannotStep,
     /// It was killed, after one call had taken this long.
     Hung(Duration),
 }
@@ -46,6 +48,7 @@ impl std::fmt::Display for Ending {
         match self {
             Self::Exited(status) => write!(f, "the process exits with status {status}"),
             Self::Killed(signal) => write!(f, "the process dies of {signal}"),
+            Self::CannotStep => f.write_str("its code cannot be stepped"),
             Self::Hung(limit) => write!(f, "no progress for {limit:?}"),
         }
     }
@@ -156,20 +159,17 @@ pub fn supervise<M: DeserializeOwned>(
         _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
         // SAFETY: the child exits below, while `progress` is still borrowed.
         unsafe { keep_stacks(progress) };
+        // The side that gives up may hold a lock, so no other must go on.
+        let usual = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| match panic.payload().is::<CannotStep>() {
+            true => exit_at_once(CANNOT_STEP),
+            false => usual(panic),
+        }));
         if Pid::parent() == worker
             && let Err(panic) = catch_unwind(AssertUnwindSafe(|| work(&reports)))
         {
-            exit_at_once(match (panic.downcast_ref(), panic.downcast_ref()) {
-                (Some(NoThread(error)), _) => {
-                    eprintln!("{error}");
-                    NO_THREAD
-                }
-                (_, Some(CannotStep(what))) => {
-                    eprintln!("cannot step through {what}");
-                    CANNOT_STEP
-                }
-                _ => 101,
-            });
+            let no_thread = panic.downcast_ref().inspect(|NoThread(error)| eprintln!("{error}"));
+            exit_at_once(if no_thread.is_some() { NO_THREAD } else { 101 });
         }
         exit_at_once(0);
     };
@@ -203,11 +203,7 @@ pub fn supervise<M: DeserializeOwned>(
         (WaitStatus::Exited(_, NO_THREAD), _) => {
             return Err(io::Error::other("its child cannot start a thread"));
         }
-        (WaitStatus::Exited(_, CANNOT_STEP), _) => {
-            return Err(io::Error::other(
-                "its child cannot run races on this port; leave them out with `--without races`",
-            ));
-        }
+        (WaitStatus::Exited(_, CANNOT_STEP), _) => Ending::CannotStep,
         (WaitStatus::Signaled(_, Signal::SIGKILL, _), _) => {
             let cause = "its child was killed from outside, perhaps for lack of memory";
             return Err(io::Error::other(cause));

@@ -1,16 +1,13 @@
 //! Decodes instructions, and wraps each one that the processor is to run in a function of its own.
 
+use super::mapping::Mapping;
 use crate::run::race::CannotStep;
 use iced_x86::{
     Code as Opcode, Decoder, DecoderError, DecoderOptions, Encoder, FlowControl, Instruction,
     InstructionInfoFactory, MemoryOperand, Mnemonic, OpAccess, Register, UsedMemory,
 };
-use nix::sys::mman::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
-use std::ffi::c_void;
-use std::num::NonZeroUsize;
-use std::ptr::NonNull;
 use std::rc::Rc;
 
 /// A stepped thread's general registers, in the processor's order, and its flags.
@@ -44,39 +41,21 @@ pub struct Decoded {
 #[derive(Default)]
 pub struct Code {
     decoded: RefCell<FxHashMap<usize, Rc<Decoded>>>,
-    /// The last is being filled.
-    chunks: RefCell<Vec<Chunk>>,
+    /// Memory for wrappers, each with its first free address. The last is being filled.
+    chunks: RefCell<Vec<(Mapping, usize)>>,
 }
 
-/// Memory for wrappers.
-struct Chunk {
-    start: NonNull<c_void>,
-    used: usize,
-}
-
-impl Chunk {
-    const SIZE: NonZeroUsize = NonZeroUsize::new(1 << 20).unwrap();
-
-    fn new() -> nix::Result<Self> {
-        let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE | ProtFlags::PROT_EXEC;
-        // SAFETY: a new mapping aliases nothing.
-        let start = unsafe { mmap_anonymous(None, Self::SIZE, access, MapFlags::MAP_PRIVATE) }?;
-        Ok(Self { start, used: 0 })
-    }
-}
-
-impl Drop for Chunk {
-    fn drop(&mut self) {
-        // SAFETY: `new` mapped it, and its wrappers go with the `Code` that owns it.
-        _ = unsafe { munmap(self.start, Self::SIZE.get()) };
-    }
+fn new_chunk() -> nix::Result<(Mapping, usize)> {
+    let chunk = Mapping::code(1 << 20)?;
+    let start = chunk.addresses().start;
+    Ok((chunk, start))
 }
 
 impl Code {
     /// Whether the system lets this process write code. A security policy may not.
     pub fn is_writable(&self) -> bool {
         let mut chunks = self.chunks.borrow_mut();
-        !chunks.is_empty() || Chunk::new().map(|chunk| chunks.push(chunk)).is_ok()
+        !chunks.is_empty() || new_chunk().map(|chunk| chunks.push(chunk)).is_ok()
     }
 
     /// Builds the decoder's tables now, so that each fork of this process need not.
@@ -123,7 +102,7 @@ impl Code {
         Decoded {
             memory: info.used_memory().iter().filter(is_access).copied().collect(),
             wrapper: runs.then(|| {
-                let bytes = wrap(&instruction, &general).unwrap_or_else(|| refuse(&instruction));
+                let bytes = wrap(&instruction, &general).unwrap_or_else(|| refuse());
                 self.install(&bytes)
             }),
             uses_vectors,
@@ -133,23 +112,23 @@ impl Code {
 
     fn install(&self, bytes: &[u8]) -> Wrapper {
         let mut chunks = self.chunks.borrow_mut();
-        if chunks.last().is_none_or(|chunk| chunk.used + bytes.len() > Chunk::SIZE.get()) {
-            chunks.push(Chunk::new().expect("there is memory for code"));
+        if chunks.last().is_none_or(|(chunk, free)| free + bytes.len() > chunk.addresses().end) {
+            chunks.push(new_chunk().expect("there is memory for code"));
         }
-        let chunk = chunks.last_mut().expect("one has just been added");
+        let (_, free) = chunks.last_mut().expect("one has just been added");
         // SAFETY: the chunk has room, is executable, and `wrap` has written a function of this type.
         unsafe {
-            let place = chunk.start.cast::<u8>().add(chunk.used).as_ptr();
+            let place = std::ptr::with_exposed_provenance_mut::<u8>(*free);
             place.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-            chunk.used += bytes.len().next_multiple_of(16);
+            *free += bytes.len().next_multiple_of(16);
             std::mem::transmute::<*mut u8, Wrapper>(place)
         }
     }
 }
 
 /// Gives up on an instruction.
-pub fn refuse(instruction: &Instruction) -> ! {
-    std::panic::panic_any(CannotStep(format!("the instruction at {:#x}", instruction.ip())))
+pub fn refuse() -> ! {
+    std::panic::panic_any(CannotStep)
 }
 
 /// # Safety
@@ -169,7 +148,7 @@ unsafe fn decode(address: usize) -> Instruction {
         match decoder.last_error() {
             DecoderError::None => return instruction,
             DecoderError::NoMoreBytes if length < LONGEST => length = LONGEST,
-            _ => refuse(&instruction),
+            _ => refuse(),
         }
     }
 }

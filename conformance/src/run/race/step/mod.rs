@@ -11,6 +11,7 @@
 //! whatever it reads, writes or calls, the stepped code has asked for.
 
 mod code;
+mod mapping;
 mod system;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ pub use code::Code;
 use crate::run::stacks::{Position, STEPPED};
 use code::{Decoded, Registers, refuse};
 use iced_x86::{ConditionCode, FlowControl, Instruction, Mnemonic, OpAccess, OpKind, Register};
+use mapping::Mapping;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 const RAX: usize = 0;
@@ -29,8 +31,12 @@ const RSP: usize = 4;
 const RSI: usize = 6;
 const RDI: usize = 7;
 
-/// As large as a Rust thread's. Only the pages that are used cost anything.
-const STACK: usize = 2 << 20;
+/// What a C program's threads get. Only the pages that are used cost anything.
+const STACK: usize = 8 << 20;
+
+/// A thread that runs this many instructions with no access that is monitored may be spinning on its
+/// own stack, as the waiter for a queue lock does.
+const UNMONITORED: u32 = 4096;
 
 /// The x87, SSE, AVX and AVX-512 registers.
 const VECTOR_STATE: u32 = 0xE7;
@@ -45,13 +51,10 @@ pub struct Access {
     pub writes: bool,
 }
 
-/// Why a thread cannot go on.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Wait {
-    /// Until another thread does something.
-    Untimed,
-    /// Until then, or until some time has passed.
-    Timed,
+impl Access {
+    pub fn contains(&self, address: usize) -> bool {
+        (self.address..self.address + self.size).contains(&address)
+    }
 }
 
 /// Decides when a stepped thread lets others run.
@@ -63,11 +66,11 @@ pub trait Monitor {
     /// It is about to call back into code that is not stepped. The result is as above.
     fn before_callback(&self, instruction: usize, thread: &Thread) -> bool;
 
-    /// It has to wait. Gives whether other threads have run. If not, it really waits.
-    fn wait(&self, wait: Wait) -> bool;
+    /// It has to wait for another thread. Gives whether others have run. If not, it really waits.
+    fn wait(&self) -> bool;
 
-    /// It is about to make a system call that may wait for another thread.
-    fn beside_others(&self, call: &mut dyn FnMut());
+    /// Whether the threads have done nothing but wait for a long time.
+    fn is_stuck(&self) -> bool;
 
     /// It has freed this block from malloc, which the monitor now owns.
     fn free(&self, block: Access);
@@ -80,7 +83,10 @@ struct VectorState([u8; 4096]);
 pub struct Thread {
     registers: Registers,
     vectors: Box<VectorState>,
-    stack: Vec<u128>,
+    stack: Mapping,
+    unmonitored: u32,
+    /// What the instruction at this address has read, if it has been stopped before its write.
+    half_done: Option<(usize, [u8; 8])>,
     /// Where it is, and what each call that it is in will return to.
     pub position: Position,
     system: system::State,
@@ -122,7 +128,9 @@ impl Thread {
         Self {
             registers: Registers::default(),
             vectors: Box::new(VectorState([0; 4096])),
-            stack: Vec::with_capacity(STACK / size_of::<u128>()),
+            stack: Mapping::stack(STACK).expect("there is memory for a stack"),
+            unmonitored: 0,
+            half_done: None,
             position: Position::default(),
             system: system::State::of_this_thread(),
         }
@@ -134,7 +142,7 @@ impl Thread {
         let mut panic = None;
         let mut catching = || panic = catch_unwind(AssertUnwindSafe(&mut *job)).err();
         let mut catching: &mut dyn FnMut() = &mut catching;
-        self.registers.general[RSP] = self.stack.as_mut_ptr().expose_provenance() + STACK - 64;
+        self.registers.general[RSP] = self.stack.addresses().end - 64;
         self.registers.general[RDI] = (&raw mut catching).expose_provenance();
         self.registers.flags = 0;
         self.position = Position::default();
@@ -206,24 +214,11 @@ impl Thread {
         if self.call_natively(monitor) {
             return;
         }
-        for memory in &decoded.memory {
-            let address = memory.virtual_address(0, |register, _, _| self.value(register));
-            let on_stack =
-                |address: &usize| address.wrapping_sub(self.stack.as_ptr().addr()) < STACK;
-            let Some(address) = address.map(|it| it as usize).filter(|it| !on_stack(it)) else {
-                continue;
-            };
-            let writes = !matches!(memory.access(), OpAccess::Read | OpAccess::CondRead);
-            let size = memory.memory_size().size();
-            if monitor
-                .before_access(Access { instruction: self.next(), address, size, writes }, self)
-            {
-                return self.restart_sequence();
-            }
-            if writes && instruction.op1_kind() == OpKind::Register {
-                let value = self.value(instruction.op1_register());
-                self.system.note_store(address, value.unwrap_or(0) as usize);
-            }
+        self.unmonitored += 1;
+        let is_spinning = self.unmonitored.is_multiple_of(UNMONITORED);
+        // SAFETY: the caller vouches for the instruction.
+        if is_spinning && monitor.wait() || unsafe { self.announce_accesses(decoded, monitor) } {
+            return self.restart_sequence();
         }
         let after = instruction.next_ip() as usize;
         if let Some(wrapper) = decoded.wrapper {
@@ -253,7 +248,7 @@ impl Thread {
             (_, Mnemonic::Syscall) => self.system_call(after, monitor),
             (_, Mnemonic::Pause) => {
                 self.jump(after);
-                if monitor.wait(Wait::Untimed) {
+                if monitor.wait() {
                     self.restart_sequence();
                 }
             }
@@ -276,8 +271,55 @@ impl Thread {
                 self.registers.general[RAX] = 0;
                 self.jump(self.target(instruction));
             }
-            _ => refuse(instruction),
+            _ => refuse(),
         }
+    }
+
+    /// Tells the monitor of an instruction's accesses, and gives whether other threads have run instead.
+    ///
+    /// # Safety
+    ///
+    /// It is the thread's next instruction.
+    #[inline(always)]
+    unsafe fn announce_accesses(&mut self, decoded: &Decoded, monitor: &impl Monitor) -> bool {
+        let (instruction, here) = (&decoded.instruction, self.next());
+        for memory in &decoded.memory {
+            let address = memory.virtual_address(0, |register, _, _| self.value(register));
+            let address =
+                address.map(|it| it as usize).filter(|it| !self.stack.addresses().contains(it));
+            let Some(address) = address else { continue };
+            self.unmonitored = 0;
+            let writes = !matches!(memory.access(), OpAccess::Read | OpAccess::CondRead);
+            let access =
+                Access { instruction: here, address, size: memory.memory_size().size(), writes };
+            // Without a lock, another processor can write between one instruction's read and write.
+            let is_split = matches!(memory.access(), OpAccess::ReadWrite | OpAccess::ReadCondWrite)
+                && !instruction.has_lock_prefix()
+                && instruction.mnemonic() != Mnemonic::Xchg
+                && access.size <= 8;
+            let place = std::ptr::with_exposed_provenance_mut::<u8>(address);
+            if is_split && self.half_done.is_none_or(|(stopped, _)| stopped != here) {
+                if monitor.before_access(Access { writes: false, ..access }, self) {
+                    return true;
+                }
+                let mut old = [0; 8];
+                // SAFETY: S1: the instruction reads these bytes.
+                unsafe { place.copy_to_nonoverlapping(old.as_mut_ptr(), access.size) };
+                self.half_done = Some((here, old));
+            }
+            if monitor.before_access(access, self) {
+                return true;
+            }
+            if let Some((_, old)) = self.half_done.take().filter(|_| is_split) {
+                // SAFETY: S1: the instruction writes these bytes. It now works on what it read.
+                unsafe { place.copy_from_nonoverlapping(old.as_ptr(), access.size) };
+            }
+            if writes && instruction.op1_kind() == OpKind::Register {
+                let value = self.value(instruction.op1_register());
+                self.system.note_store(address, value.unwrap_or(0) as usize);
+            }
+        }
+        false
     }
 
     fn target(&self, instruction: &Instruction) -> usize {
@@ -287,7 +329,7 @@ impl Thread {
             _ => match instruction.virtual_address(0, 0, |register, _, _| self.value(register)) {
                 // SAFETY: S1: the jump reads its target here.
                 Some(address) => unsafe { read(address as usize) },
-                None => refuse(instruction),
+                None => refuse(),
             },
         }
     }
@@ -297,7 +339,7 @@ impl Thread {
             [0, 2, 6, 7, 11].map(|bit| self.registers.flags >> bit & 1 == 1);
         match instruction.condition_code() {
             _ if instruction.mnemonic() == Mnemonic::Jrcxz => self.registers.general[RCX] == 0,
-            _ if !instruction.is_jcc_short_or_near() => refuse(instruction),
+            _ if !instruction.is_jcc_short_or_near() => refuse(),
             ConditionCode::o => overflow,
             ConditionCode::no => !overflow,
             ConditionCode::b => carry,
@@ -314,7 +356,7 @@ impl Thread {
             ConditionCode::ge => sign == overflow,
             ConditionCode::le => zero || sign != overflow,
             ConditionCode::g => !zero && sign == overflow,
-            ConditionCode::None => refuse(instruction),
+            ConditionCode::None => refuse(),
         }
     }
 }

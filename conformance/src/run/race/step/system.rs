@@ -1,16 +1,19 @@
 //! What the C library and the kernel do for a stepped thread.
 
-use super::{Access, Monitor, RAX, RCX, RDI, RDX, RSI, RSP, Thread, Wait, escape, read};
+use super::{Access, Monitor, RAX, RCX, RDI, RDX, RSI, RSP, Thread, escape, read};
+use crate::run::CannotStep;
+use nix::time::ClockId;
 use std::ffi::CStr;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 /// Functions that run as one step. A thread that stopped in malloc would hold locks that the suite
 /// itself needs, and a new thread cannot start in the stepper.
 const NATIVE: [&CStr; 9] = [
     c"free",
+    c"realloc",
     c"malloc",
     c"calloc",
-    c"realloc",
     c"posix_memalign",
     c"aligned_alloc",
     c"memalign",
@@ -81,13 +84,23 @@ impl Thread {
             [RDI, RSI, RDX, RCX].map(|it| self.registers.general[it]);
         // SAFETY: S1: the function would return by this word.
         let instruction = unsafe { read(self.registers.general[RSP]) };
-        if function == self.system.native[0] && first != 0 {
+        let [free, realloc, ..] = self.system.native;
+        if (function == free || function == realloc) && first != 0 {
             // SAFETY: S1: `free` would read the same header.
             let size =
                 unsafe { libc::malloc_usable_size(std::ptr::with_exposed_provenance_mut(first)) };
             let block = Access { instruction, address: first, size, writes: true };
             if monitor.before_access(block, self) {
                 return true;
+            }
+            if function == realloc {
+                // SAFETY: S1: this is what `realloc` does when it moves a block, as it always may.
+                let moved = unsafe {
+                    let moved = libc::malloc(second).cast::<u8>();
+                    moved.copy_from(std::ptr::with_exposed_provenance(first), size.min(second));
+                    moved
+                };
+                self.registers.general[RAX] = moved.expose_provenance();
             }
             monitor.free(block);
         } else if is_callback && monitor.before_callback(instruction, self) {
@@ -106,47 +119,75 @@ impl Thread {
     pub(super) fn system_call(&mut self, after: usize, monitor: &impl Monitor) {
         let number = self.registers.general[RAX];
         let arguments = [RDI, RSI, RDX, 10, 8, 9].map(|it| self.registers.general[it]);
-        let mut result = 0;
-        let mut call = || {
+        let call = |second: usize| {
+            let result;
             // SAFETY: S1: the code has asked for this very call.
             unsafe {
                 std::arch::asm!(
                     "syscall",
                     inlateout("rax") number => result,
-                    in("rdi") arguments[0], in("rsi") arguments[1], in("rdx") arguments[2],
+                    in("rdi") arguments[0], in("rsi") second, in("rdx") arguments[2],
                     in("r10") arguments[3], in("r8") arguments[4], in("r9") arguments[5],
                     lateout("rcx") _, lateout("r11") _,
                 );
             }
+            result
         };
+        const FUTEX_PI: [i32; 2] = [libc::FUTEX_LOCK_PI, libc::FUTEX_LOCK_PI2];
+        let command = arguments[1] as i32 & libc::FUTEX_CMD_MASK;
         // A sleep may be cut short, and a futex may wake for no reason, so others run instead.
-        let mut waiting = |wait| {
-            if !monitor.wait(wait) {
-                call();
-            }
-        };
-        match (number as libc::c_long, arguments[1] as i32 & libc::FUTEX_CMD_MASK) {
+        let result = match (number as libc::c_long, command) {
             (libc::SYS_futex, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET) => {
-                waiting(if arguments[3] == 0 { Wait::Untimed } else { Wait::Timed });
+                // SAFETY: S1: the code has given these arguments to the kernel.
+                let times_out = || monitor.is_stuck() && unsafe { is_due(arguments) };
+                if !times_out() && monitor.wait() { 0 } else { call(arguments[1]) }
             }
-            (libc::SYS_sched_yield, _) => waiting(Wait::Untimed),
-            (libc::SYS_nanosleep | libc::SYS_clock_nanosleep, _) => waiting(Wait::Timed),
-            (libc::SYS_futex, libc::FUTEX_LOCK_PI | libc::FUTEX_LOCK_PI2) => {
-                monitor.beside_others(&mut call)
+            (libc::SYS_futex, _) if FUTEX_PI.contains(&command) => {
+                let try_lock = arguments[1] & libc::FUTEX_PRIVATE_FLAG as usize
+                    | libc::FUTEX_TRYLOCK_PI as usize;
+                match call(try_lock) {
+                    0 => 0,
+                    _ if monitor.wait() => return,
+                    _ => call(arguments[1]),
+                }
             }
-            (number, _) if MAY_WAIT.contains(&number) => monitor.beside_others(&mut call),
-            (libc::SYS_clone | libc::SYS_clone3 | libc::SYS_vfork, _) => {
-                std::panic::panic_any(crate::run::CannotStep("a call that starts a process".into()))
+            (libc::SYS_sched_yield | libc::SYS_nanosleep | libc::SYS_clock_nanosleep, _)
+                if monitor.wait() =>
+            {
+                0
             }
-            _ => call(),
-        }
+            (number, _) if UNSUPPORTED.contains(&number) => std::panic::panic_any(CannotStep),
+            _ => call(arguments[1]),
+        };
         self.registers.general[RAX] = result;
         self.jump(after);
     }
 }
 
-/// Other system calls that a lock can be made of.
-const MAY_WAIT: [libc::c_long; 15] = [
+/// Whether a futex wait has a timeout that ends within a millisecond.
+///
+/// # Safety
+///
+/// These are the arguments of such a wait.
+unsafe fn is_due([_, operation, _, timeout, ..]: [usize; 6]) -> bool {
+    let clock = match operation as i32 {
+        it if it & libc::FUTEX_CMD_MASK == libc::FUTEX_WAIT => None,
+        it if it & libc::FUTEX_CLOCK_REALTIME != 0 => Some(ClockId::CLOCK_REALTIME),
+        _ => Some(ClockId::CLOCK_MONOTONIC),
+    };
+    let now = clock.and_then(|clock| clock.now().ok()).map_or(Duration::ZERO, Duration::from);
+    // SAFETY: S1: the kernel would read this `timespec`.
+    let end = (timeout != 0).then(|| unsafe { read::<[u64; 2]>(timeout) });
+    end.is_some_and(|[seconds, nanoseconds]| {
+        u128::from(seconds) * 1_000_000_000 + u128::from(nanoseconds) <= now.as_nanos() + 1_000_000
+    })
+}
+
+/// The system calls that start a process, and others that may wait for a side which is not running.
+const UNSUPPORTED: [libc::c_long; 18] = [
+    libc::SYS_clone,
+    libc::SYS_clone3,
+    libc::SYS_vfork,
     libc::SYS_read,
     libc::SYS_readv,
     libc::SYS_recvfrom,

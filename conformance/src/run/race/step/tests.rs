@@ -1,6 +1,6 @@
 //! Stepped code gives what the processor does.
 
-use super::{Access, Code, Monitor, Thread, Wait, natively};
+use super::{Access, Code, Monitor, Thread, natively};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::hint::black_box;
@@ -21,13 +21,13 @@ impl Monitor for Log {
         false
     }
 
-    fn wait(&self, _: Wait) -> bool {
+    fn wait(&self) -> bool {
         self.waits.set(self.waits.get() + 1);
         true
     }
 
-    fn beside_others(&self, call: &mut dyn FnMut()) {
-        call();
+    fn is_stuck(&self) -> bool {
+        false
     }
 
     fn free(&self, block: Access) {
