@@ -304,10 +304,8 @@ impl Profiler {
         }
         // In another order than the model's, an object that the side does not hold may be dying.
         if self.stores_unretained || reads_weak && circumstances.contains(Circumstance::Racing) {
-            let kinds = Kind::VARIANTS.iter().filter(|kind| kind.is_mortal());
-            let features = self.profile.features;
-            for &kind in kinds.filter(|kind| features.is_superset(kind.needs())) {
-                self.profile.add(operation, kind, Circumstance::OfDying.into());
+            for known in self.objects[1..].iter().filter(|known| known.kind.is_mortal()) {
+                self.profile.add(operation, known.kind, Circumstance::OfDying.into());
             }
         }
 
