@@ -60,6 +60,10 @@ impl Schedule {
         let (cases, each) = match template.suite {
             Suite::Programs => (size, (size / 32).clamp(64, 2048)),
             Suite::Soaks => (size / 80 + 40, 16),
+            // One costs as much as dozens of pairs, so most are left to longer budgets.
+            Suite::Races if self.given[Suite::Programs as usize] <= Campaign::CASES => {
+                (size / 2400, 1)
+            }
             Suite::Races => (size / 800, 4),
             // The default budget holds them all.
             Suite::Pairs => {

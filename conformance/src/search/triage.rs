@@ -18,6 +18,8 @@ use strum::VariantArray;
 
 /// The [work](Replayer::work) that shrinking one failure may take.
 const SHRINKING: Limit = Limit::Work(8000);
+/// A difference fails no check, and most sound ports have several.
+const SHRINKING_A_DIFFERENCE: Limit = Limit::Work(120);
 
 /// How many cases with one symptom and rule are shrunk in vain, to a fault that was known, before
 /// the others are taken for that too. One that has a known trigger gets fewer tries.
@@ -233,11 +235,13 @@ impl<'c> Triage<'c> {
         let mut confirmed = None;
         if let Some(mut found) = replayer.reproduce(&script, failed)? {
             let unshrunk = found.0.clone();
+            let can_fail = original.rule.is_binding() || self.campaign.strict;
+            let limit = if can_fail { SHRINKING } else { SHRINKING_A_DIFFERENCE };
             // Keeping the symptom keeps to the fault. After that, any violation will do, which takes
             // a fault's several symptoms to one script.
             for is_alike in [Failure::resembles, stays_a_violation] {
                 replayer.was_cut_short = false;
-                found = replayer.shrink(found, self.features, is_alike, SHRINKING)?;
+                found = replayer.shrink(found, self.features, is_alike, limit)?;
                 let known = self.explanation(&self.profile(&found.0), found.1.rule);
                 if known.is_some_and(|known| !improves_on(&found.0, &self.faults[known].finding)) {
                     return Ok(Err(replayer.work));
