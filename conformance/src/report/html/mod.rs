@@ -160,7 +160,7 @@ fn matrix(columns: &[Column]) -> Markup {
             p.quiet {
                 "Breaking a " b { "spec" } " or " b { "implied" } " rule is a violation. A "
                 b { "reference" } " rule is the model's choice, and a runtime may differ from it unless \
-                the check is strict. Each number is how often the rule was exercised."
+                the check is strict."
             }
             table style={ "--columns:" (columns.len()) } {
                 thead { tr {
@@ -198,7 +198,7 @@ fn cell(column: &Column, rule: Rule) -> Markup {
             small {
                 @match &result.verdict {
                     Verdict::Skipped(reason) => (reason),
-                    _ => (grouped(result.exercised)),
+                    _ => { "times exercised: " (grouped(result.exercised)) },
                 }
             }
         }
@@ -219,7 +219,7 @@ fn findings(column: &Column) -> Markup {
                         summary {
                             (badge(verdict)) " " code { (name) } " "
                             @if finding.is_fault() { b { (failure.symptom.harm().1) } " " }
-                            span.quiet { (failure.observed.lines().next().unwrap_or_default()) }
+                            span.quiet { "· " (failure.observed.lines().next().unwrap_or_default()) }
                         }
                         // A link to the inside of a folded finding unfolds it.
                         div id=(column.anchor(&name)) { (finding::body(finding, &name, column.report)) }
