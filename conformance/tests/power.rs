@@ -88,7 +88,10 @@ fn catches(faults: &[&str], seeds: Range<u64>, luck: Luck, options: &[&str]) {
         not_reproduced.len()
     );
     assert_eq!((missed, not_reproduced), (vec![], vec![]));
-    assert!(lines <= 6.0 && (c_lines <= 35.0 || faults.iter().all(|it| it.starts_with("race_"))));
+    // A race of two calls takes five lines to write, and its C has threads to start.
+    let are_races = faults.iter().all(|it| it.starts_with("race_"));
+    let (most, most_in_c) = if are_races { (8.0, 130.0) } else { (6.0, 35.0) };
+    assert!(lines <= most && c_lines <= most_in_c);
 }
 
 fn passes(ports: &[&str], seeds: Range<u64>, options: &[&str]) {
