@@ -7,6 +7,7 @@ mod parallel;
 mod search;
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 mod step;
+mod thread_sanitizer;
 mod threads;
 
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]

@@ -4,6 +4,7 @@
 //! But what it finds is luck. A loaded machine can only make calls miss each other, so only the
 //! rounds in which two overlapped are counted.
 
+use super::thread_sanitizer;
 use super::threads::{Work, this_side, with_side_threads};
 use crate::lang::Plan;
 use crate::port::{Listener, Port};
@@ -91,12 +92,18 @@ impl Parallel {
         wait_until(|| self.started.load(Relaxed) >= round * self.sides);
         self.take_turn();
         self.work.run_side();
-        self.is_taken.store(false, Release);
+        self.give_turn();
         self.ended.fetch_add(1, AcqRel);
     }
 
     fn take_turn(&self) {
         wait_until(|| !self.is_taken.load(Relaxed) && !self.is_taken.swap(true, Acquire));
+        thread_sanitizer::acquire(&self.is_taken);
+    }
+
+    fn give_turn(&self) {
+        thread_sanitizer::release(&self.is_taken);
+        self.is_taken.store(false, Release);
     }
 
     /// Gives up the turn while `job` runs.
@@ -107,7 +114,7 @@ impl Parallel {
                 self.0.take_turn();
             }
         }
-        self.is_taken.store(false, Release);
+        self.give_turn();
         let _retake = Retake(self);
         job();
     }
@@ -116,9 +123,11 @@ impl Parallel {
 impl Overlap for Parallel {
     fn run_sides(&self, listener: &dyn Listener, job: &dyn Fn(usize)) {
         let run = || {
+            thread_sanitizer::release(&self.is_taken);
             let round = self.round.fetch_add(1, AcqRel) + 1;
             self.run_side(round);
             wait_until(|| self.ended.load(Acquire) == round * self.sides);
+            thread_sanitizer::acquire(&self.is_taken);
         };
         // SAFETY: no other side runs between rounds, and `run` waits for each to end.
         unsafe { self.work.offer(listener, job, run) };
@@ -139,7 +148,7 @@ impl Overlap for Parallel {
     fn call_back(&self, callback: &dyn Fn(usize)) {
         self.take_turn();
         callback(this_side());
-        self.is_taken.store(false, Release);
+        self.give_turn();
     }
 
     fn wait(&self) {

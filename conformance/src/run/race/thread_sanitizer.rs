@@ -1,0 +1,24 @@
+//! Tells ThreadSanitizer, if it is there, of the order that the suite's own atomics give. It sees
+//! the suite's calls to malloc, but not the suite's code, and would take the one for a race.
+
+use std::ffi::{CStr, c_void};
+use std::sync::LazyLock;
+
+type Annotation = Option<extern "C" fn(*const c_void)>;
+
+fn find(name: &CStr) -> Annotation {
+    // SAFETY: looking a name up has no precondition. Both functions have this type, and use their
+    // argument only as a key. Null becomes `None`.
+    unsafe { std::mem::transmute(libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr())) }
+}
+
+/// What this thread has done comes before whatever follows an [`acquire`] of `lock`.
+pub fn release<T>(lock: &T) {
+    static RELEASE: LazyLock<Annotation> = LazyLock::new(|| find(c"__tsan_release"));
+    RELEASE.inspect(|release| release(std::ptr::from_ref(lock).cast()));
+}
+
+pub fn acquire<T>(lock: &T) {
+    static ACQUIRE: LazyLock<Annotation> = LazyLock::new(|| find(c"__tsan_acquire"));
+    ACQUIRE.inspect(|acquire| acquire(std::ptr::from_ref(lock).cast()));
+}
