@@ -10,6 +10,10 @@
     not(feature = "cli"),
     allow(dead_code, unused_imports, reason = "the command uses them")
 )]
+#![cfg_attr(
+    not(all(target_arch = "x86_64", target_os = "linux")),
+    allow(dead_code, unused_imports, reason = "controlled races use them")
+)]
 
 // There is one way through, and each module imports only those above it.
 mod lang;
