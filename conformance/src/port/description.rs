@@ -115,8 +115,13 @@ pub fn is_instrumented() -> bool {
 }
 
 fn is_defined(name: &std::ffi::CStr) -> bool {
-    // SAFETY: looking a name up has no precondition, and the result is only compared.
-    !unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }.is_null()
+    !global_symbol(name).is_null()
+}
+
+/// What this name stands for in the process as a whole, or null.
+pub fn global_symbol(name: &std::ffi::CStr) -> *mut std::ffi::c_void {
+    // SAFETY: looking a name up has no precondition.
+    unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }
 }
 
 fn preloaded() -> String {

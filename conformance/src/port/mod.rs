@@ -8,7 +8,7 @@ mod model;
 
 pub use crate::lang::Kind;
 pub use builtin::Builtin;
-pub(crate) use description::{Description, is_instrumented, usable_features};
+pub(crate) use description::{Description, global_symbol, is_instrumented, usable_features};
 pub use life::Life;
 pub(crate) use life::{Listener, listen};
 pub(crate) use model::ModelPort;

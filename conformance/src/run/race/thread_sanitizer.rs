@@ -1,15 +1,15 @@
 //! Tells ThreadSanitizer, if it is there, of the order that the suite's own atomics give. It sees
 //! the suite's calls to malloc, but not the suite's code, and would take the one for a race.
 
+use crate::port::global_symbol;
 use std::ffi::{CStr, c_void};
 use std::sync::LazyLock;
 
 type Annotation = Option<extern "C" fn(*const c_void)>;
 
 fn find(name: &CStr) -> Annotation {
-    // SAFETY: looking a name up has no precondition. Both functions have this type, and use their
-    // argument only as a key. Null becomes `None`.
-    unsafe { std::mem::transmute(libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr())) }
+    // SAFETY: both functions have this type, and use their argument only as a key. Null becomes `None`.
+    unsafe { std::mem::transmute::<*mut c_void, Annotation>(global_symbol(name)) }
 }
 
 /// What this thread has done comes before whatever follows an [`acquire`] of `lock`.

@@ -1,6 +1,7 @@
 //! What the C library and the kernel do for a stepped thread.
 
 use super::{Access, Monitor, RAX, RCX, RDI, RDX, RSI, RSP, Thread, escape, read};
+use crate::port::global_symbol;
 use crate::run::CannotStep;
 use nix::time::ClockId;
 use std::ffi::CStr;
@@ -22,8 +23,7 @@ const NATIVE: [&CStr; 9] = [
 ];
 
 fn find(name: &CStr) -> usize {
-    // SAFETY: looking a name up has no precondition.
-    unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }.expose_provenance()
+    global_symbol(name).expose_provenance()
 }
 
 static ADDRESSES: LazyLock<[usize; NATIVE.len()]> = LazyLock::new(|| NATIVE.map(find));
