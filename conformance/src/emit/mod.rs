@@ -3,6 +3,7 @@
 //! The C has no executor and no judge. A program is run on the model first, and the C makes the
 //! calls that were made there, with assertions that the judge has worked out.
 
+mod adapter;
 mod checks;
 mod conditions;
 mod program;

@@ -1,5 +1,6 @@
 //! Puts in front of some C the declarations and helpers that it names, and no others.
 
+use super::adapter;
 use crate::lang::{Gives, Operation, Sort};
 use std::collections::BTreeSet;
 
@@ -10,12 +11,6 @@ pub fn words(code: &str) -> impl Iterator<Item = &str> {
 
 pub fn mentions(code: &str, word: &str) -> bool {
     words(code).any(|other| other == word)
-}
-
-macro_rules! adapter {
-    ($file:literal) => {
-        include_str!(concat!("../../adapter/", $file))
-    };
 }
 
 /// Each piece of C, after the names that it provides. A piece uses only those above it.
@@ -74,34 +69,10 @@ const PIECES: &[(&str, &str)] = &[
     ("not_null", "static id not_null(id object) { return assert(object), object; }\n"),
     ("borrow", include_str!("c/borrow.c")),
     ("holds", include_str!("c/holds.c")),
-    ("define_class METHOD", adapter!("class.c")),
-    ("identity", adapter!("identity.c")),
-    ("nothing", adapter!("nothing.c")),
-    ("yes", adapter!("yes.c")),
-    ("add_to_pool", adapter!("add_to_pool.c")),
-    ("ROOT_METHODS", adapter!("root.c")),
-    ("send_self", adapter!("send.c")),
-    ("new_plain plain_class", adapter!("instance.c")),
-    ("define_libobjc2_class", adapter!("libobjc2.c")),
-    ("root_try_retain", adapter!("try_retain.c")),
-    ("define_objfw_class", adapter!("objfw.c")),
-    ("set_weak_hook", adapter!("weak_hook.c")),
-    ("define_own_count_class", adapter!("own_count.c")),
-    ("UNCOUNTED_METHODS", adapter!("uncounted.c")),
-    ("define_immortal_class", adapter!("immortal.c")),
-    ("define_small_object_class", adapter!("small_object.c")),
-    ("define_tagged_pointer_class", adapter!("tagged_pointer.c")),
-    ("define_block_class", adapter!("block.c")),
-    ("define_pool_class", adapter!("foundation_pool.c")),
-    ("associate", adapter!("associate.c")),
-    ("adapt", adapter!("adapt.c")),
 ];
 
 /// Stands for the prototypes that the table of operations gives.
 const ENTRY_POINTS: &str = "";
-
-/// The names of the runtimes' symbols that the adapter declares.
-pub const ADAPTER_IMPORTS: &str = include_str!(concat!(env!("OUT_DIR"), "/imports.txt"));
 
 /// All that `code` needs in front of it.
 pub fn support(code: &str) -> String {
@@ -109,7 +80,7 @@ pub fn support(code: &str) -> String {
     let mut needed = BTreeSet::from(["objc_release", "id"]);
     needed.extend(identifiers(code));
     let mut pieces = Vec::new();
-    for &(names, text) in PIECES.iter().rev() {
+    for &(names, text) in PIECES.iter().chain(adapter::PARTS).rev() {
         if names == ENTRY_POINTS {
             pieces.push(prototypes(|symbol| needed.contains(symbol)));
         } else if words(names).any(|name| needed.contains(name)) {

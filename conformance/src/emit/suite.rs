@@ -4,10 +4,10 @@ use super::checks::Checks;
 use super::conditions::indent;
 use super::record::Recording;
 use super::selection::{Body, Test};
-use super::source::{self, ADAPTER_IMPORTS, mentions};
+use super::source::{self, mentions};
 use super::target::Target;
 use super::text::{comment, literal};
-use super::{program, race};
+use super::{adapter, program, race};
 use crate::lang::{Feature, Features, Operation};
 
 /// How many batches of rounds a race has.
@@ -49,7 +49,7 @@ pub fn suite(tests: &[Test], without: Features, origin: &str) -> [(&'static str,
         .iter()
         .filter_map(|it| it.symbol())
         .chain(HOOKS)
-        .chain(ADAPTER_IMPORTS.lines());
+        .chain(adapter::IMPORTS.lines());
     let optional = symbols.filter(|&symbol| symbol != "objc_release" && mentions(&support, symbol));
     let optional = std::collections::BTreeSet::from_iter(optional);
     let weak = String::from_iter(optional.iter().map(|symbol| format!("#pragma weak {symbol}\n")));

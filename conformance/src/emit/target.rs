@@ -24,6 +24,7 @@ impl Target {
             Kind::Block => ["new_block", "new_block", "objects.new_block"],
             Kind::Tagged => ["arc_port_tagged", "new_tagged_pointer", "objects.new_tagged"],
             Kind::Immortal => ["arc_port_new_immortal", "new_immortal", "objects.new_immortal"],
+            _ => unreachable!("no library has this kind yet"),
         };
         match (self, kind) {
             (Self::Any, _) => of_any,
@@ -53,6 +54,7 @@ impl Target {
             Kind::Traced => format!("{new}({on_dealloc}, {on_release}, {context})"),
             Kind::Tagged => format!("{new}(++payload)"),
             Kind::Immortal => format!("immortal({new}, {on_dealloc})"),
+            _ => unreachable!("no library has this kind yet"),
         }
     }
 

@@ -82,6 +82,35 @@ pub enum Feature {
     Races,
     /// Repeating a program while the heap is measured.
     Soaks,
+    /// [`Kind::Subclass`](crate::Kind::Subclass).
+    Subclass,
+    /// [`Kind::ByrefBlock`](crate::Kind::ByrefBlock).
+    ByrefBlock,
+    /// [`Kind::NestedBlock`](crate::Kind::NestedBlock).
+    NestedBlock,
+    /// [`Kind::CapturingBlock`](crate::Kind::CapturingBlock).
+    CapturingBlock,
+    /// [`Kind::GlobalBlock`](crate::Kind::GlobalBlock).
+    GlobalBlock,
+    /// [`Kind::Class`](crate::Kind::Class).
+    Class,
+    /// `objc_getAssociatedObject` and `objc_removeAssociatedObjects`, with any key and with the
+    /// policies that assign or retain.
+    Associations,
+    /// `objc_getProperty` and `objc_setProperty`.
+    Properties,
+    /// `objc_setProperty_atomic` and `objc_setProperty_nonatomic`.
+    FusedSetters,
+    /// The policies and setters that copy their value.
+    CopyValues,
+    /// `objc_sync_enter` and `objc_sync_exit`.
+    Synchronize,
+    /// Giving an object a subclass of its class.
+    SetClass,
+    /// `objc_retainBlock`.
+    RetainBlock,
+    /// `_Block_copy` and `_Block_release`.
+    BlockCalls,
 }
 
 impl Feature {
@@ -159,6 +188,10 @@ impl Feature {
             Self::LoadAutorelease => weak | Self::Pools,
             Self::DyingSelf => Self::Bodies.into(),
             Self::Races => Self::Retain.into(),
+            Self::Associations => Self::Attach | Self::Pools,
+            Self::Properties => Self::StoreStrong | Self::Pools,
+            Self::FusedSetters => Self::Properties | Self::StoreStrong | Self::Pools,
+            Self::RetainBlock | Self::BlockCalls => Self::Block.into(),
             _ => Features::empty(),
         }
     }

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
     strum::VariantArray,
 )]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+#[non_exhaustive]
 pub enum Kind {
     /// The runtime keeps its count.
     #[default]
@@ -33,6 +34,19 @@ pub enum Kind {
     Tagged,
     /// An object that ignores retain and release. The suite asks for few and reuses them.
     Immortal,
+    /// Of a subclass that overrides `-release`, and inherits `-retain` and the count.
+    Subclass,
+    /// A block on the heap, and the last owner of a `__block` variable. Its dealloc is that
+    /// variable's dispose helper.
+    ByrefBlock,
+    /// A block on the heap that captured a stack block. Its dealloc is that block's dispose helper.
+    NestedBlock,
+    /// A block on the heap that captured a plain object. Its dealloc is that object's.
+    CapturingBlock,
+    /// A block that captures nothing, in read-only memory. It is never deallocated.
+    GlobalBlock,
+    /// A class. It is never deallocated.
+    Class,
 }
 
 impl Kind {
@@ -45,11 +59,43 @@ impl Kind {
             Self::Block => Feature::Block.into(),
             Self::Tagged => Feature::Tagged.into(),
             Self::Immortal => Feature::Immortal.into(),
+            Self::Subclass => Feature::Subclass.into(),
+            Self::ByrefBlock => Feature::ByrefBlock.into(),
+            Self::NestedBlock => Feature::NestedBlock.into(),
+            Self::CapturingBlock => Feature::CapturingBlock.into(),
+            Self::GlobalBlock => Feature::GlobalBlock.into(),
+            Self::Class => Feature::Class.into(),
         }
     }
 
     /// Whether its last release deallocates it.
     pub fn is_mortal(self) -> bool {
-        !matches!(self, Self::Tagged | Self::Immortal)
+        !matches!(self, Self::Tagged | Self::Immortal | Self::GlobalBlock | Self::Class)
+    }
+
+    /// Whether a port may give the same object each time that it is asked for one.
+    pub(crate) fn is_singleton(self) -> bool {
+        !self.is_mortal() && self != Self::Tagged
+    }
+
+    /// Whether it is a block.
+    pub fn is_block(self) -> bool {
+        self == Self::Block || self.plainer().contains(&Self::Block)
+    }
+
+    /// The kinds whose faults it may share, the plainest first.
+    pub(crate) fn plainer(self) -> &'static [Self] {
+        match self {
+            Self::Plain => &[],
+            Self::Traced | Self::OwnCount | Self::Block | Self::Tagged | Self::Immortal => {
+                &[Self::Plain]
+            }
+            Self::Subclass => &[Self::Plain, Self::OwnCount],
+            Self::ByrefBlock | Self::NestedBlock | Self::CapturingBlock => {
+                &[Self::Plain, Self::Block]
+            }
+            Self::GlobalBlock => &[Self::Plain, Self::Block, Self::Immortal],
+            Self::Class => &[Self::Plain, Self::Immortal],
+        }
     }
 }

@@ -21,12 +21,12 @@ macro_rules! forward {
 
 impl Port for Builtin {
     fn features(&self) -> Features {
-        Features::all()
-            - Feature::OwnCount
-            - Feature::Block
-            - Feature::Send
-            - Feature::Associate
-            - Feature::Attach
+        use Feature::*;
+        let classes = OwnCount | Subclass | Class | Send | Associate | SetClass;
+        // A block is laid out by a C compiler, so blocks are checked through `libarcrt`.
+        let blocks = Block | ByrefBlock | NestedBlock | CapturingBlock | GlobalBlock;
+        let owning = Attach | Associations | Properties | FusedSetters | CopyValues | Synchronize;
+        !(classes | blocks | RetainBlock | BlockCalls | owning)
     }
 
     #[inline]
@@ -38,9 +38,7 @@ impl Port for Builtin {
             }
             Kind::Tagged => raw::tagged(life.serial()),
             Kind::Immortal => raw::new_immortal(Some(Life::on_dealloc), context),
-            Kind::Plain | Kind::OwnCount | Kind::Block => {
-                raw::new_object(Some(Life::on_dealloc), context)
-            }
+            _ => raw::new_object(Some(Life::on_dealloc), context),
         }
     }
 

@@ -94,8 +94,8 @@ impl Port for ModelPort {
     fn new_object(&self, kind: Kind, life: Life) -> Id {
         encode(match kind {
             Kind::Tagged => model::Id::Tagged(life.number()),
-            Kind::Immortal => model::Id::Immortal,
-            Kind::Plain | Kind::Traced | Kind::OwnCount | Kind::Block => {
+            _ if !kind.is_mortal() => model::Id::Immortal,
+            _ => {
                 self.model.client().0.borrow_mut().push((life, kind));
                 self.model.new_object()
             }

@@ -85,9 +85,12 @@ impl Bounds {
             origin,
             phase: if kind.is_mortal() { Phase::Alive } else { Phase::Immortal },
             special: match kind {
-                Kind::Tagged | Kind::Immortal => Some(Rule::CountImmortal),
-                Kind::OwnCount => Some(Rule::CountOwn),
+                Kind::Tagged | Kind::Immortal | Kind::GlobalBlock | Kind::Class => {
+                    Some(Rule::CountImmortal)
+                }
+                Kind::OwnCount | Kind::Subclass => Some(Rule::CountOwn),
                 Kind::Plain | Kind::Traced | Kind::Block => None,
+                Kind::ByrefBlock | Kind::NestedBlock | Kind::CapturingBlock => None,
             },
             history: Rules::empty(),
         }

@@ -99,6 +99,7 @@ impl Hooks {
                 Kind::Immortal => present(self.new.immortal)(Some(on_dealloc), context),
                 Kind::Traced => present(self.new_traced)(on_dealloc, Life::on_release, context),
                 Kind::Tagged => present(self.new.tagged)(life.serial()),
+                _ => unreachable!("no library has this kind yet"),
             }
         }
     }

@@ -53,12 +53,9 @@ impl Record<'_> {
 
 impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
     pub(super) fn new_object(&self, slot: Slot, kind: Kind, body: &'a [Statement], i: u32) {
-        // A race tells objects by their addresses, and every immortal has the same one.
-        let is_immortal = |record: &Record| record.kind == Kind::Immortal;
-        if O::WATCHES_RACES
-            && kind == Kind::Immortal
-            && self.objects.borrow().iter().any(is_immortal)
-        {
+        // A race tells objects by their addresses.
+        let is_same = |record: &Record| record.kind == kind;
+        if O::WATCHES_RACES && kind.is_singleton() && self.objects.borrow().iter().any(is_same) {
             return self.skip();
         }
         let object = Object(self.objects.borrow().len() as u32);
@@ -96,7 +93,7 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
     /// time. A block's dispose helper has no `self`, so compiled code never retains a dying block.
     #[inline(always)]
     pub(super) fn may_hold(&self, to: Operand, value: Ref, scope: &Scope) -> bool {
-        !scope.is_dying(value) || !matches!(to, Operand::Var(_)) && self.kind(value) != Kind::Block
+        !scope.is_dying(value) || !matches!(to, Operand::Var(_)) && !self.kind(value).is_block()
     }
 
     pub(super) fn retain(&self, to: Operand, value: Ref, scope: &Scope) {

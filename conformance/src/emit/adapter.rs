@@ -1,0 +1,35 @@
+//! The parts of the adapter, for C that must make its own objects.
+
+macro_rules! adapter {
+    ($file:literal) => {
+        include_str!(concat!("../../adapter/", $file))
+    };
+}
+
+/// Each part, after the names that it provides. A part uses only those above it.
+pub const PARTS: &[(&str, &str)] = &[
+    ("define_class METHOD", adapter!("class.c")),
+    ("identity", adapter!("identity.c")),
+    ("nothing", adapter!("nothing.c")),
+    ("yes", adapter!("yes.c")),
+    ("add_to_pool", adapter!("add_to_pool.c")),
+    ("ROOT_METHODS", adapter!("root.c")),
+    ("send_self", adapter!("send.c")),
+    ("new_plain plain_class", adapter!("instance.c")),
+    ("define_libobjc2_class", adapter!("libobjc2.c")),
+    ("root_try_retain", adapter!("try_retain.c")),
+    ("define_objfw_class", adapter!("objfw.c")),
+    ("set_weak_hook", adapter!("weak_hook.c")),
+    ("define_own_count_class", adapter!("own_count.c")),
+    ("UNCOUNTED_METHODS", adapter!("uncounted.c")),
+    ("define_immortal_class", adapter!("immortal.c")),
+    ("define_small_object_class", adapter!("small_object.c")),
+    ("define_tagged_pointer_class", adapter!("tagged_pointer.c")),
+    ("define_block_class", adapter!("block.c")),
+    ("define_pool_class", adapter!("foundation_pool.c")),
+    ("associate", adapter!("associate.c")),
+    ("adapt", adapter!("adapt.c")),
+];
+
+/// The names of the runtimes' symbols that the adapter declares.
+pub const IMPORTS: &str = include_str!(concat!(env!("OUT_DIR"), "/imports.txt"));
