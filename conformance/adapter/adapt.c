@@ -4,14 +4,6 @@ extern void objc_setForwardHandler(void *, void *), objc_autoreleasePoolPop(id);
 
 typedef enum { NO_FAMILY, LIBOBJC2, OBJFW, OBJFW_WITHOUT_COUNTS } Family;
 
-/* How to make and use objects. What a runtime lacks is null. */
-typedef struct {
-    id (*new_plain)(callback *, void *), (*new_own_count)(callback *, void *);
-    id (*new_block)(callback *, void *), (*new_immortal)(callback *, void *);
-    id (*new_tagged)(uintptr_t payload), (*send)(id);
-    void (*associate)(id, bool keeps_own_count, id (*new_value)(callback *, void *));
-} Objects;
-
 static Family find_family(void) {
     if (!objc_msg_lookup || !objc_allocateClassPair) return NO_FAMILY;
     if (objc_delete_weak_refs) return LIBOBJC2;
@@ -27,15 +19,19 @@ static const char *adapt(Objects *objects, bool foundation_pools) {
     REQUIRE(objc_registerClassPair);
     REQUIRE(class_addMethod);
     REQUIRE(sel_registerName);
+    REQUIRE(class_getMethodImplementation);
+    REQUIRE(class_respondsToSelector);
     REQUIRE(object_getClass);
+    REQUIRE(object_setClass);
     if (objc_lookUpClass("ArcspecOwnCount")) return "this process has opened it already";
     if (objc_lookUpClass("NSAutoreleasePool")) return "it includes a Foundation; give the runtime's own library";
     if (family != OBJFW_WITHOUT_COUNTS) {
         REQUIRE(class_createInstance);
         REQUIRE(object_dispose);
     }
-    *objects = (Objects){family == OBJFW_WITHOUT_COUNTS ? new_own_count : new_plain, new_own_count, NULL,
-                         new_immortal, NULL, send_self, objc_setAssociatedObject ? associate : NULL};
+    *objects = (Objects){family == OBJFW_WITHOUT_COUNTS ? new_own_count : new_plain, new_own_count,
+                         .new_immortal = new_immortal, .class_object = class_object, .send = send_self,
+                         .set_class = set_class, .associate = objc_setAssociatedObject ? associate : NULL};
     if (family == LIBOBJC2) {
         REQUIRE(objc_autorelease);
         REQUIRE(objc_autoreleasePoolPush);
@@ -43,8 +39,7 @@ static const char *adapt(Objects *objects, bool foundation_pools) {
         add_to_pool = objc_autorelease;
         define_libobjc2_class();
         if (objc_registerSmallObjectClass_np && define_small_object_class()) objects->new_tagged = new_small_object;
-        bool has_blocks = objc_create_block_classes_as_subclasses_of && _Block_copy && _Block_release;
-        if (has_blocks && define_block_class()) objects->new_block = new_block;
+        if (objc_create_block_classes_as_subclasses_of && define_block_class()) add_blocks(objects);
         if (foundation_pools) define_pool_class();
         set_weak_hook();
     } else {
@@ -56,6 +51,10 @@ static const char *adapt(Objects *objects, bool foundation_pools) {
     }
     define_own_count_class();
     define_immortal_class();
+    define_uncounted_class();
+    define_observed_class(family == OBJFW_WITHOUT_COUNTS ? own_count_class : plain_class);
+    /* Without its `_np` functions, a superclass's -release could only send -release again. */
+    if (family == OBJFW || objc_release_fast_np) define_subclass(), objects->new_subclass = new_subclass;
     if (family == LIBOBJC2) objc_autoreleasePoolPop(objc_autoreleasePoolPush()); /* The first push chooses the pool mode. */
     return NULL;
 }

@@ -1,11 +1,11 @@
-/* Root classes are made through the runtime's public API, in place of a Foundation's. */
+/* Classes are made through the runtime's public API. */
 extern id objc_allocateClassPair(id, const char *, size_t), object_getClass(id), sel_registerName(const char *);
 extern void objc_registerClassPair(id), *objc_msg_lookup(id, id);
 extern bool class_addMethod(id, id, void *, const char *);
 #define METHOD id self __attribute__((unused)), id selector __attribute__((unused))
 typedef struct { const char *name, *types; void *code; } Method;
-static id define_class(const char *name, const Method *methods) {
-    id class = objc_allocateClassPair(NULL, name, 0);
+static id define_class(id superclass, const char *name, const Method *methods) {
+    id class = objc_allocateClassPair(superclass, name, 0);
     for (const Method *m = methods; m->name; m++)
         class_addMethod(*m->name == '+' ? object_getClass(class) : class, sel_registerName(m->name + 1), m->code, m->types);
     objc_registerClassPair(class);

@@ -14,6 +14,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef void *id;
 typedef void callback(id object, void *context);
@@ -35,12 +36,25 @@ typedef void callback(id object, void *context);
 #include "immortal.c"
 #include "small_object.c"
 #include "tagged_pointer.c"
+#include "class_object.c"
+#include "subclass.c"
+#include "set_class.c"
+#include "block_abi.c"
+#include "block_fields.c"
 #include "block.c"
+#include "byref_block.c"
+#include "nested_block.c"
+#include "capturing_block.c"
+#include "global_block.c"
+#include "block_class.c"
 #include "foundation_pool.c"
 #include "associate.c"
+#include "objects.c"
 #include "adapt.c"
 
 Family arcspec_find_family(void) { return find_family(); }
+
+void arcspec_add_blocks(Objects *objects) { add_blocks(objects); }
 
 const char *arcspec_adapt(Objects *objects, bool foundation_pools, callback *damaged) {
     on_damage = damaged;

@@ -31,7 +31,7 @@ static void exit_pools(void *unused) {
 }
 
 static void define_pool_class(void) {
-    define_class("NSAutoreleasePool", (Method[]){{"-release", "v@:", pool_release}, {"+class", "#@:", identity},
+    define_class(NULL, "NSAutoreleasePool", (Method[]){{"-release", "v@:", pool_release}, {"+class", "#@:", identity},
         {"+new", "@@:", pool_new}, {"+addObject:", "v@:@", pool_add_object}, {0}});
     pthread_key_create(&exit_key, exit_pools);
     add_to_pool = add_object;

@@ -12,6 +12,6 @@ static id new_immortal(callback *on_dealloc, void *context) {
 }
 
 static void define_immortal_class(void) {
-    singleton.isa = define_class("ArcspecImmortal", (Method[]){
+    singleton.isa = define_class(NULL, "ArcspecImmortal", (Method[]){
         {"-dealloc", "v@:", immortal_dealloc}, {"-retainWeakReference", "B@:", yes}, UNCOUNTED_METHODS});
 }

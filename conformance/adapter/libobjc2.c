@@ -5,7 +5,7 @@ static id fast_retain(METHOD) { return (objc_retain_fast_np ? objc_retain_fast_n
 static void fast_release(METHOD) { (objc_release_fast_np ? objc_release_fast_np : objc_release)(self); }
 static bool is_not_deallocating(METHOD) { return !((Instance *)self)->dealloc_count; }
 static void define_libobjc2_class(void) {
-    plain_class = define_class("ArcspecPlain", (Method[]){{"-_ARCCompliantRetainRelease", "v@:", nothing},
+    plain_class = define_class(NULL, "ArcspecPlain", (Method[]){{"-_ARCCompliantRetainRelease", "v@:", nothing},
         {"-retain", "@@:", fast_retain}, {"-release", "v@:", fast_release}, {"-dealloc", "v@:", plain_dealloc},
-        {"-allowsWeakReference", "B@:", is_not_deallocating}, ROOT_METHODS});
+        {"-copy", "@@:", fast_retain}, {"-allowsWeakReference", "B@:", is_not_deallocating}, ROOT_METHODS});
 }

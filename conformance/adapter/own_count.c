@@ -1,13 +1,16 @@
 /*
  * An object that keeps its own count, in memory that the runtime did not allocate. The words around
  * it are canaries. They are wider than a runtime's own header, and make the size no power of two,
- * so that neighbours fall on different stripes of a table.
+ * so that neighbours fall on different stripes of a table. The one just before it keeps changing, as
+ * a neighbour's data would.
  */
 extern id objc_destructInstance(id) __attribute__((weak));
 extern void objc_delete_weak_refs(id) __attribute__((weak));
+extern bool class_respondsToSelector(id, id);
+#define FLIPPED (UINTPTR_MAX / 0xFF * 0xC3)
 enum { CANARIES = 5, ALLOCATED = 0x1A1A1A1A };
 typedef struct {
-    uintptr_t before[CANARIES];
+    _Atomic uintptr_t before[CANARIES];
     id isa;
     callback *on_dealloc;
     void *context;
@@ -39,6 +42,7 @@ static Guarded *receiver(id self) {
 
 /* Adds to the count unless that is zero, and gives what it was. */
 static size_t change_count(Guarded *guarded, int change) {
+    guarded->before[CANARIES - 1] ^= FLIPPED;
     size_t count = guarded->count;
     while (count > 0 && !atomic_compare_exchange_weak(&guarded->count, &count, count + change)) {}
     return count;
@@ -55,10 +59,13 @@ static id own_retain(METHOD) {
 
 static void own_dealloc(METHOD) {
     Guarded *guarded = receiver(self);
+    id destruct = sel_registerName(".cxx_destruct"); /* libobjc2 adds one, to remove associations. */
     if (guarded->on_dealloc) guarded->on_dealloc(self, guarded->context);
     if (objc_destructInstance) objc_destructInstance(self); /* ObjFW zeroes weak variables here. */
+    else if (class_respondsToSelector(guarded->isa, destruct)) ((void (*)(id, id))objc_msg_lookup(self, destruct))(self, destruct);
     for (int n = 0; n < CANARIES; n++) {
-        bool is_intact = guarded->before[n] == canary(guarded) && guarded->after[n] == canary(guarded);
+        uintptr_t change = guarded->before[n] ^ canary(guarded);
+        bool is_intact = (!change || (n == CANARIES - 1 && change == FLIPPED)) && guarded->after[n] == canary(guarded);
         if (on_damage && !is_intact) on_damage(self, guarded->context);
         else assert(is_intact && "the memory around an object is left alone");
     }
@@ -75,7 +82,7 @@ static void own_release(METHOD) {
 }
 
 static void define_own_count_class(void) {
-    own_count_class = define_class("ArcspecOwnCount", (Method[]){
+    own_count_class = define_class(NULL, "ArcspecOwnCount", (Method[]){{"-copy", "@@:", own_retain},
         {"-retain", "@@:", own_retain}, {"-release", "v@:", own_release}, {"-dealloc", "v@:", own_dealloc},
         {"-allowsWeakReference", "B@:", own_is_alive}, {"-retainWeakReference", "B@:", own_try_retain}, ROOT_METHODS});
 }

@@ -1,2 +1,2 @@
 #define UNCOUNTED_METHODS {"-self", "@@:", identity}, {"-retain", "@@:", identity}, {"-release", "v@:", nothing}, \
-    {"-autorelease", "@@:", identity}, {"-allowsWeakReference", "B@:", yes}, {0}
+    {"-autorelease", "@@:", identity}, {"-copy", "@@:", identity}, {"-allowsWeakReference", "B@:", yes}, {0}

@@ -14,7 +14,8 @@ use crate::lang::{Feature, Features, Operation};
 const BATCHES: u32 = 6;
 
 /// What a library may lack, besides entry points.
-const HOOKS: [&str; 6] = [
+const HOOKS: [&str; 7] = [
+    "arc_port_options",
     "arc_port_new",
     "arc_port_new_traced",
     "arc_port_new_immortal",
@@ -22,8 +23,21 @@ const HOOKS: [&str; 6] = [
     "arc_port_retain_count",
     "arc_port_run_loop",
 ];
-const CONSTRUCTORS: [&str; 6] =
-    ["new_own_count", "new_block", "new_immortal", "new_tagged", "send", "associate"];
+const CONSTRUCTORS: [&str; 13] = [
+    "new_own_count",
+    "new_subclass",
+    "new_immortal",
+    "new_block",
+    "new_byref_block",
+    "new_nested_block",
+    "new_capturing_block",
+    "global_block",
+    "class_object",
+    "new_tagged",
+    "send",
+    "set_class",
+    "associate",
+];
 
 /// The name and text of each file of a suite that runs `tests`, none of which uses a feature of
 /// `without`. `origin` is how it was made.
@@ -50,7 +64,8 @@ pub fn suite(tests: &[Test], without: Features, origin: &str) -> [(&'static str,
         .filter_map(|it| it.symbol())
         .chain(HOOKS)
         .chain(adapter::IMPORTS.lines());
-    let optional = symbols.filter(|&symbol| symbol != "objc_release" && mentions(&support, symbol));
+    let is_declared = |symbol| mentions(&support, symbol) || mentions(harness, symbol);
+    let optional = symbols.filter(|&symbol| symbol != "objc_release" && is_declared(symbol));
     let optional = std::collections::BTreeSet::from_iter(optional);
     let weak = String::from_iter(optional.iter().map(|symbol| format!("#pragma weak {symbol}\n")));
     let heading = comment(&format!("Written by `{origin}`. See README.md."));

@@ -24,7 +24,16 @@ impl Target {
             Kind::Block => ["new_block", "new_block", "objects.new_block"],
             Kind::Tagged => ["arc_port_tagged", "new_tagged_pointer", "objects.new_tagged"],
             Kind::Immortal => ["arc_port_new_immortal", "new_immortal", "objects.new_immortal"],
-            _ => unreachable!("no library has this kind yet"),
+            Kind::Subclass => ["new_subclass", "new_subclass", "objects.new_subclass"],
+            Kind::ByrefBlock => ["new_byref_block", "new_byref_block", "objects.new_byref_block"],
+            Kind::NestedBlock => {
+                ["new_nested_block", "new_nested_block", "objects.new_nested_block"]
+            }
+            Kind::CapturingBlock => {
+                ["new_capturing_block", "new_capturing_block", "objects.new_capturing_block"]
+            }
+            Kind::GlobalBlock => ["global_block", "global_block", "objects.global_block"],
+            Kind::Class => ["class_object", "class_object", "objects.class_object"],
         };
         match (self, kind) {
             (Self::Any, _) => of_any,
@@ -50,11 +59,11 @@ impl Target {
     ) -> String {
         let new = self.constructor(kind);
         match kind {
-            Kind::Plain | Kind::OwnCount | Kind::Block => format!("{new}({on_dealloc}, {context})"),
             Kind::Traced => format!("{new}({on_dealloc}, {on_release}, {context})"),
             Kind::Tagged => format!("{new}(++payload)"),
             Kind::Immortal => format!("immortal({new}, {on_dealloc})"),
-            _ => unreachable!("no library has this kind yet"),
+            Kind::GlobalBlock | Kind::Class => format!("{new}()"),
+            _ => format!("{new}({on_dealloc}, {context})"),
         }
     }
 
@@ -70,58 +79,122 @@ impl Target {
         format!("{}({object})", if self == Self::Any { "objects.send" } else { "send_self" })
     }
 
+    /// Gives a live plain object a subclass of its class.
+    pub fn set_class(self, object: &str) -> String {
+        format!("{}set_class({object})", if self == Self::Any { "objects." } else { "" })
+    }
+
     /// A block takes no associations, since its dispose helper cannot have them removed.
     pub fn associate(self, object: &str, kind: Kind) -> Option<String> {
         let function = if self == Self::Any { "objects.associate" } else { "associate" };
         let (keeps_own_count, new) = (kind == Kind::OwnCount, self.constructor(Kind::Plain));
-        (kind != Kind::Block).then(|| format!("{function}({object}, {keeps_own_count}, {new})"))
+        (!kind.is_block()).then(|| format!("{function}({object}, {keeps_own_count}, {new})"))
     }
 
     /// The statements that define the classes which `code` needs, and no others.
     pub fn set_up(self, code: &str) -> String {
-        let Self::One(
-            family @ (Family::Libobjc2 | Family::ObjFw | Family::ObjFwWithoutCounts),
-            mode,
-        ) = self
-        else {
-            return String::new();
-        };
         let uses = |words: &[&str]| words.iter().any(|word| mentions(code, word));
-        let is_libobjc2 = family == Family::Libobjc2;
-        let has_counted = uses(&["new_plain", "new_own_count", "new_block"]);
-        let has_own_pools = is_libobjc2 && mode == Family::FOUNDATION_POOLS;
-        // libobjc2 asks about no object whose count it keeps, until an association hides its class.
-        let is_asked = uses(&["objc_initWeak", "objc_initWeakOrNil"])
-            && uses(&[
-                "new_own_count",
-                "new_block",
-                "new_immortal",
-                "new_small_object",
-                "associate",
-                "attach",
-            ]);
-        let inherits_try_retain = family == Family::ObjFw && uses(&["new_tagged_pointer"]);
-        let steps = [
-            (has_counted && is_libobjc2 && !has_own_pools, "add_to_pool = objc_autorelease;"),
-            (has_counted && !is_libobjc2, "add_to_pool = _objc_rootAutorelease;"),
-            (uses(&["new_plain"]) && is_libobjc2, "define_libobjc2_class();"),
-            (uses(&["new_plain"]) && !is_libobjc2, "define_objfw_class();"),
-            (uses(&["new_own_count"]), "define_own_count_class();"),
-            (uses(&["new_immortal"]), "define_immortal_class();"),
-            (uses(&["new_block"]), "define_block_class();"),
-            (uses(&["new_small_object"]), "define_small_object_class();"),
-            (inherits_try_retain, "define_tagged_pointer_class(root_try_retain);"),
-            (
-                uses(&["new_tagged_pointer"]) && !inherits_try_retain,
-                "define_tagged_pointer_class(yes);",
-            ),
-            (has_own_pools, "define_pool_class();"),
-            (is_libobjc2 && is_asked, "set_weak_hook();"),
-        ];
-        steps
-            .into_iter()
-            .filter(|(is_needed, _)| *is_needed)
-            .map(|(_, step)| format!("{step}\n"))
-            .collect()
+        let captures = match uses(&["new_capturing_block"]) {
+            true => format!("new_captured = {};\n", self.constructor(Kind::Plain)),
+            false => String::new(),
+        };
+        match self {
+            Self::Any => String::new(),
+            Self::One(Family::Builtin | Family::RustPort | Family::CPort, _) => captures,
+            Self::One(family, mode) => {
+                stand_ins(family, mode, &format!("{captures}{code}")) + &captures
+            }
+        }
+    }
+}
+
+/// The statements that define the classes which `code` needs in a runtime without a Foundation.
+fn stand_ins(family: Family, mode: usize, code: &str) -> String {
+    let uses = |words: &[&str]| words.iter().any(|word| mentions(code, word));
+    let is_libobjc2 = family == Family::Libobjc2;
+    let sets_class = uses(&["set_class"]);
+    let has_counts = family != Family::ObjFwWithoutCounts;
+    let has_plain = uses(&["new_plain", "new_subclass"]) || (sets_class && has_counts);
+    let has_own_count = uses(&["new_own_count"]) || (sets_class && !has_counts);
+    let has_blocks = uses(&[
+        "new_block",
+        "new_byref_block",
+        "new_nested_block",
+        "new_capturing_block",
+        "global_block",
+    ]);
+    let has_counted = has_plain || has_own_count || has_blocks;
+    let has_own_pools = is_libobjc2 && mode == Family::FOUNDATION_POOLS;
+    // libobjc2 asks about no object whose count it keeps, until it gives that a hidden class.
+    let hides_class = uses(&["associate", "attach", "objc_setAssociatedObject", "objc_sync_enter"]);
+    let is_uncounted = uses(&["new_subclass", "new_immortal", "new_small_object", "class_object"]);
+    let is_asked = uses(&["objc_initWeak", "objc_initWeakOrNil", "objc_storeWeak"])
+        && (has_own_count || has_blocks || is_uncounted || hides_class);
+    let inherits_try_retain = family == Family::ObjFw && uses(&["new_tagged_pointer"]);
+    let steps = [
+        (has_counted && is_libobjc2 && !has_own_pools, "add_to_pool = objc_autorelease;"),
+        (has_counted && !is_libobjc2, "add_to_pool = _objc_rootAutorelease;"),
+        (has_plain && is_libobjc2, "define_libobjc2_class();"),
+        (has_plain && !is_libobjc2, "define_objfw_class();"),
+        (has_own_count, "define_own_count_class();"),
+        (uses(&["new_subclass"]), "define_subclass();"),
+        (sets_class && has_counts, "define_observed_class(plain_class);"),
+        (sets_class && !has_counts, "define_observed_class(own_count_class);"),
+        (uses(&["class_object"]), "define_uncounted_class();"),
+        (uses(&["new_immortal"]), "define_immortal_class();"),
+        (has_blocks, "define_block_class();"),
+        (uses(&["new_small_object"]), "define_small_object_class();"),
+        (inherits_try_retain, "define_tagged_pointer_class(root_try_retain);"),
+        (
+            uses(&["new_tagged_pointer"]) && !inherits_try_retain,
+            "define_tagged_pointer_class(yes);",
+        ),
+        (has_own_pools, "define_pool_class();"),
+        (is_libobjc2 && is_asked, "set_weak_hook();"),
+    ];
+    steps
+        .into_iter()
+        .filter(|(is_needed, _)| *is_needed)
+        .map(|(_, step)| format!("{step}\n"))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::emit::source::support;
+    use rstest::rstest;
+    use std::io::Write;
+    use std::process::{Command, Stdio};
+
+    /// The compiler sees whatever is missing or unused.
+    #[rstest]
+    #[case(Family::CPort, "block byref-block nested-block capturing-block global-block")]
+    #[case(
+        Family::Libobjc2,
+        "plain subclass class block byref-block nested-block capturing-block global-block"
+    )]
+    #[case(Family::ObjFw, "plain subclass class")]
+    #[case(Family::ObjFwWithoutCounts, "plain class")]
+    fn each_kind_has_the_parts_that_it_needs_and_no_more(
+        #[case] family: Family,
+        #[case] kinds: &str,
+    ) {
+        let target = Target::One(family, 0);
+        for kind in kinds.split(' ').map(|kind| kind.parse().unwrap()) {
+            let mut calls = format!("id a = {};\n", target.new_object(kind, "NULL", "", "NULL"));
+            if kind == Kind::Plain {
+                calls += &(target.set_class("a") + ";\n");
+            }
+            calls += "objc_release(a);\n";
+            let code = format!("int main(void) {{\n{}{calls}}}\n", target.set_up(&calls));
+            let text = support(&code) + &code;
+            let mut cc = Command::new(std::env::var("CC").unwrap_or("cc".into()));
+            cc.args(["-std=c11", "-Wall", "-Wextra", "-Werror", "-S", "-o/dev/null", "-xc", "-"]);
+            let mut cc = cc.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+            cc.stdin.take().unwrap().write_all(text.as_bytes()).unwrap();
+            let output = cc.wait_with_output().unwrap();
+            assert!(output.status.success(), "{}{text}", String::from_utf8_lossy(&output.stderr));
+        }
     }
 }

@@ -45,6 +45,7 @@ unsafe extern "C" {
         library: *mut c_void,
     );
     fn arcspec_find_family() -> c_int;
+    fn arcspec_add_blocks(objects: *mut Constructors);
     fn arcspec_adapt(
         objects: *mut Constructors,
         foundation_pools: bool,
@@ -52,21 +53,35 @@ unsafe extern "C" {
     ) -> *const c_char;
 }
 
-/// Recognises the runtime, and defines the adapter's classes in it.
-pub(super) fn adapt(symbols: &Symbols, mode: usize) -> Result<(Family, Constructors), OpenError> {
+/// Points the adapter at this library's symbols.
+fn bind(symbols: &Symbols) -> Result<(), OpenError> {
     // The adapter keeps the runtime's symbols and its classes in static variables.
     static IS_TAKEN: AtomicBool = AtomicBool::new(false);
-    if !symbols.has("objc_msg_lookup") {
-        return Err(OpenError::NoConstructor(symbols.path.clone()));
-    } else if IS_TAKEN.swap(true, Ordering::Relaxed) {
+    if IS_TAKEN.swap(true, Ordering::Relaxed) {
         return Err(symbols.unadaptable("this process has opened a runtime already"));
     }
     // SAFETY: the handle is that of a library that stays loaded (L1), and only this thread has
     // got past `IS_TAKEN`.
-    let family = match unsafe {
-        arcspec_bind(libc::dlsym, symbols.handle());
-        arcspec_find_family()
-    } {
+    unsafe { arcspec_bind(libc::dlsym, symbols.handle()) };
+    Ok(())
+}
+
+/// Adds the kinds of block to a C port's objects, if it has all the symbols for them.
+pub(super) fn add_blocks(symbols: &Symbols, objects: &mut Constructors) -> Result<(), OpenError> {
+    bind(symbols)?;
+    // SAFETY: L1: the adapter's symbols are bound, and `Constructors` is laid out as its `Objects`.
+    unsafe { arcspec_add_blocks(objects) };
+    Ok(())
+}
+
+/// Recognises the runtime, and defines the adapter's classes in it.
+pub(super) fn adapt(symbols: &Symbols, mode: usize) -> Result<(Family, Constructors), OpenError> {
+    if !symbols.has("objc_msg_lookup") {
+        return Err(OpenError::NoConstructor(symbols.path.clone()));
+    }
+    bind(symbols)?;
+    // SAFETY: L1: the adapter's symbols are bound.
+    let family = match unsafe { arcspec_find_family() } {
         1 => Family::Libobjc2,
         2 => Family::ObjFw,
         3 => Family::ObjFwWithoutCounts,

@@ -1,6 +1,7 @@
 //! What a library has besides its entry points: ways to make objects, and optional hooks.
 
-use super::load::{Symbols, present};
+use super::adapter;
+use super::load::{OpenError, Symbols, present};
 use crate::lang::{Feature, Features, Kind};
 use crate::port::{Id, Life};
 use std::ffi::{c_uint, c_void};
@@ -14,10 +15,17 @@ type Constructor = unsafe extern "C" fn(on_dealloc: Option<Callback>, context: *
 pub(super) struct Constructors {
     plain: Option<Constructor>,
     own_count: Option<Constructor>,
-    block: Option<Constructor>,
+    subclass: Option<Constructor>,
     immortal: Option<Constructor>,
+    block: Option<Constructor>,
+    byref_block: Option<Constructor>,
+    nested_block: Option<Constructor>,
+    capturing_block: Option<Constructor>,
+    global_block: Option<unsafe extern "C" fn() -> Id>,
+    class: Option<unsafe extern "C" fn() -> Id>,
     tagged: Option<unsafe extern "C" fn(payload: usize) -> Id>,
     send: Option<unsafe extern "C" fn(Id) -> Id>,
+    set_class: Option<unsafe extern "C" fn(Id)>,
     associate: Option<unsafe extern "C" fn(Id, keeps_own_count: bool, new_value: Constructor)>,
 }
 
@@ -29,7 +37,13 @@ pub(super) struct Hooks {
     pub run_loop: Option<unsafe extern "C" fn(activity: c_uint)>,
     set_associated: Option<unsafe extern "C" fn(Id, key: *const u8, Id, policy: usize)>,
     pub memory_in_use: Option<extern "C" fn() -> usize>,
+    /// Whether its objects answer `-copy`.
+    copies_values: bool,
 }
+
+/// The bits of `arc_port_options`.
+const COPIES_VALUES: c_uint = 1;
+const HAS_BLOCKS: c_uint = 2;
 
 /// The hook of `arc_port.h` that gives a C port this feature.
 pub fn hook_of(feature: Feature) -> Option<&'static str> {
@@ -46,7 +60,25 @@ pub fn hook_of(feature: Feature) -> Option<&'static str> {
 
 impl Hooks {
     /// `None` if the library is not a C port.
-    pub fn of_c_port(symbols: &Symbols) -> Option<Self> {
+    pub fn of_c_port(symbols: &Symbols) -> Result<Option<Self>, OpenError> {
+        let Some(mut hooks) = Self::exported_by(symbols) else { return Ok(None) };
+        // SAFETY: L1: that is the type that `arc_port.h` gives the hook, which has no precondition.
+        let options = unsafe {
+            symbols.get::<unsafe extern "C" fn() -> c_uint>("arc_port_options").map_or(0, |it| it())
+        };
+        hooks.copies_values = options & COPIES_VALUES != 0;
+        if options & HAS_BLOCKS != 0 {
+            adapter::add_blocks(symbols, &mut hooks.new)?;
+            if hooks.new.block.is_none() {
+                return Err(symbols.unadaptable(
+                    "arc_port_options says that it has blocks, but it lacks one of their symbols",
+                ));
+            }
+        }
+        Ok(Some(hooks))
+    }
+
+    fn exported_by(symbols: &Symbols) -> Option<Self> {
         // SAFETY: L1: each field has the type that `arc_port.h` gives its hook.
         unsafe {
             Some(Self {
@@ -61,6 +93,7 @@ impl Hooks {
                 run_loop: symbols.get(hook_of(Feature::RunLoop)?),
                 set_associated: symbols.get(hook_of(Feature::Attach)?),
                 memory_in_use: symbols.get("arc_port_memory_in_use"),
+                copies_values: false,
             })
         }
     }
@@ -68,7 +101,7 @@ impl Hooks {
     pub fn of_adapter(new: Constructors, symbols: &Symbols) -> Self {
         // SAFETY: L1: the field has the type that the runtimes' headers give the function.
         let set_associated = hook_of(Feature::Attach).and_then(|name| unsafe { symbols.get(name) });
-        Self { new, set_associated, ..Self::default() }
+        Self { new, set_associated, copies_values: true, ..Self::default() }
     }
 
     pub fn features(&self) -> Features {
@@ -76,6 +109,14 @@ impl Hooks {
             (Feature::Traced, self.new_traced.is_some()),
             (Feature::OwnCount, self.new.own_count.is_some()),
             (Feature::Block, self.new.block.is_some()),
+            (Feature::Subclass, self.new.subclass.is_some()),
+            (Feature::ByrefBlock, self.new.byref_block.is_some()),
+            (Feature::NestedBlock, self.new.nested_block.is_some()),
+            (Feature::CapturingBlock, self.new.capturing_block.is_some()),
+            (Feature::GlobalBlock, self.new.global_block.is_some()),
+            (Feature::Class, self.new.class.is_some()),
+            (Feature::SetClass, self.new.set_class.is_some()),
+            (Feature::CopyValues, self.copies_values),
             (Feature::Immortal, self.new.immortal.is_some()),
             (Feature::Tagged, self.new.tagged.is_some()),
             (Feature::Send, self.new.send.is_some()),
@@ -99,7 +140,14 @@ impl Hooks {
                 Kind::Immortal => present(self.new.immortal)(Some(on_dealloc), context),
                 Kind::Traced => present(self.new_traced)(on_dealloc, Life::on_release, context),
                 Kind::Tagged => present(self.new.tagged)(life.serial()),
-                _ => unreachable!("no library has this kind yet"),
+                Kind::Subclass => present(self.new.subclass)(Some(on_dealloc), context),
+                Kind::ByrefBlock => present(self.new.byref_block)(Some(on_dealloc), context),
+                Kind::NestedBlock => present(self.new.nested_block)(Some(on_dealloc), context),
+                Kind::CapturingBlock => {
+                    present(self.new.capturing_block)(Some(on_dealloc), context)
+                }
+                Kind::GlobalBlock => present(self.new.global_block)(),
+                Kind::Class => present(self.new.class)(),
             }
         }
     }
@@ -117,11 +165,21 @@ impl Hooks {
     /// The object is live, and came from [`Self::new_object`] with this kind.
     pub unsafe fn associate(&self, object: Id, kind: Kind) {
         // A block's dispose helper cannot have the runtime remove associations.
-        if kind != Kind::Block {
+        if !kind.is_block() {
             let (associate, new_value) = (present(self.new.associate), present(self.new.plain));
             // SAFETY: L1, and the caller vouches for the object.
             unsafe { associate(object, kind == Kind::OwnCount, new_value) };
         }
+    }
+
+    /// Gives the object a subclass of its class, as key-value observing does.
+    ///
+    /// # Safety
+    ///
+    /// The object is live and plain.
+    pub unsafe fn set_class(&self, object: Id) {
+        // SAFETY: L1, and the caller vouches for the object.
+        unsafe { present(self.new.set_class)(object) };
     }
 
     /// # Safety

@@ -45,7 +45,7 @@ impl Library {
         if !symbols.has("objc_release") {
             return Err(OpenError::NoEntryPoints(path.into()));
         }
-        let (family, hooks) = match Hooks::of_c_port(&symbols) {
+        let (family, hooks) = match Hooks::of_c_port(&symbols)? {
             Some(hooks) => (Family::CPort, hooks),
             None => {
                 let (family, constructors) = adapter::adapt(&symbols, mode)?;
