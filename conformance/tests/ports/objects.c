@@ -9,12 +9,12 @@
 #define BATCHED (UINT64_C(1) << 60) // Only for FAULT_batch_load_resurrects.
 #define COUNT (BATCHED - 1)
 
-struct object {
-    _Atomic uint64_t state; // First, as in real runtimes, so free overwrites it.
+struct header {
+    _Alignas(max_align_t) _Atomic uint64_t state; // First, as in real runtimes, so free overwrites it.
     callback on_dealloc, on_release;
     void *context;
     const void *home; // Identifies the thread that made it.
-    id attached;
+    atomic_bool associated;
 };
 
 static _Thread_local unsigned running_deallocs;
@@ -22,25 +22,47 @@ static _Thread_local unsigned running_deallocs;
 // Padding keeps free from overwriting the state, so a freed object still looks dying.
 static size_t padding(void) { return is(FAULT_zeroing_left_to_loads) ? 32 : 0; }
 
-static id new_object(uint64_t flags, callback on_dealloc, callback on_release, void *context) {
-    id object = (id)((char *)reallocate(NULL, padding() + sizeof *object) + padding());
-    *object = (struct object){flags | 1, on_dealloc, on_release, context, &running_deallocs, NULL};
-    return object;
+// An object is its header. A heap block follows its header, and all other blocks share one.
+static inline struct header *header_of(id object) {
+    static struct header immortal = {.state = IMMORTAL | 1};
+    enum block_kind kind = block_kind(object);
+    if (kind == NOT_A_BLOCK) return (struct header *)object;
+    return kind == HEAP_BLOCK ? (struct header *)object - 1 : &immortal;
 }
 
-bool is_immortal(id object) { return object->state & IMMORTAL; }
+static struct header *new_header(size_t body_size) {
+    char *memory = reallocate(NULL, padding() + sizeof(struct header) + body_size);
+    return (struct header *)(memory + padding());
+}
 
-bool is_dying(id object) { return object->state & DYING; }
+static id new_object(uint64_t flags, callback on_dealloc, callback on_release, void *context) {
+    struct header *header = new_header(0);
+    *header = (struct header){flags | 1, on_dealloc, on_release, context, &running_deallocs, false};
+    return (id)header;
+}
+
+// The context is the body's size.
+id new_object_with_body(size_t size, callback on_dealloc) {
+    struct header *header = new_header(size);
+    *header = (struct header){1, on_dealloc, NULL, (void *)size, &running_deallocs, false};
+    return (id)(header + 1);
+}
+
+bool is_immortal(id object) { return header_of(object)->state & IMMORTAL; }
+
+bool is_dying(id object) { return header_of(object)->state & DYING; }
 
 void set_weakly_referenced(id object, bool referenced) {
-    if (referenced) object->state |= WEAKLY_REFERENCED;
-    else object->state &= ~WEAKLY_REFERENCED;
+    if (referenced) header_of(object)->state |= WEAKLY_REFERENCED;
+    else header_of(object)->state &= ~WEAKLY_REFERENCED;
 }
+
+void set_associated(id object, bool associated) { header_of(object)->associated = associated; }
 
 static bool must_zero(id object) {
     if (is(FAULT_no_zeroing_in_nested_drain) && running_deallocs && this_thread()->drains)
         return false;
-    return object->state & WEAKLY_REFERENCED;
+    return header_of(object)->state & WEAKLY_REFERENCED;
 }
 
 // Zeroing after dealloc would hide a store that came too late, if dealloc waited for that store.
@@ -48,34 +70,39 @@ static bool zeroes_before_dealloc(void) {
     return is(LEGAL_zero_before_dealloc) || is(FAULT_race_store_misses_last_release);
 }
 
-static void release_attached(id owner) {
-    id value = owner->attached;
-    owner->attached = NULL;
-    release(value);
+// What a value's dealloc associates with the owner goes in a further round.
+static void drop_associations(id owner, bool releases) {
+    while (header_of(owner)->associated) tear_down_associations(owner, releases);
 }
 
 void run_dealloc(id object) {
-    if (is(FAULT_attached_goes_before_dealloc)) release_attached(object);
-    if (is(FAULT_batch_load_resurrects)) object->state &= ~BATCHED;
+    struct header *header = header_of(object);
+    if (is(FAULT_attached_goes_before_dealloc)) drop_associations(object, true);
+    if (is(FAULT_batch_load_resurrects)) header->state &= ~BATCHED;
     if (zeroes_before_dealloc() && must_zero(object)) zero_weak_variables(object);
     bool skipped = is(FAULT_third_dealloc_skipped) && running_deallocs == 2;
     running_deallocs++;
-    if (object->on_dealloc && !skipped) object->on_dealloc(object, object->context);
+    if (header->on_dealloc && !skipped) header->on_dealloc(object, header->context);
     running_deallocs--;
 }
 
-void free_object(id object) { retire((char *)object - padding(), sizeof *object); }
+void free_object(id object) {
+    struct header *header = header_of(object);
+    size_t body_size = (id)header == object ? 0 : (size_t)header->context;
+    retire((char *)header - padding(), sizeof *header + body_size);
+}
 
 void dispose(id object) {
-    if (!(is(FAULT_attached_outlives_pooled_owner) && this_thread()->drains)) release_attached(object);
+    drop_associations(object, !(is(FAULT_attached_outlives_pooled_owner) && this_thread()->drains));
     if (!zeroes_before_dealloc() && must_zero(object)) zero_weak_variables(object);
-    if (is(FAULT_leak_weak_targets) && (object->state & WEAKLY_REFERENCED)) return;
+    if (is(FAULT_leak_weak_targets) && (header_of(object)->state & WEAKLY_REFERENCED)) return;
     if (is(FAULT_leak_nested_objects) && running_deallocs) return;
     free_object(object);
 }
 
 static void deallocate(id object) {
-    if (is(FAULT_foreign_release_never_deallocs) && object->home != &running_deallocs) return;
+    if (is(FAULT_foreign_release_never_deallocs) && header_of(object)->home != &running_deallocs)
+        return;
     run_dealloc(object);
     dispose(object);
 }
@@ -99,49 +126,52 @@ static uint64_t decremented(uint64_t state) {
 }
 
 // A compare-and-swap or, if `racy`, a plain store.
-static bool replace_state(id object, uint64_t *old, uint64_t new, bool racy) {
+static bool replace_state(struct header *header, uint64_t *old, uint64_t new, bool racy) {
     if (is(FAULT_race_big_count) && (*old & COUNT) > UINT8_MAX) racy = true;
-    if (!racy) return atomic_compare_exchange_weak(&object->state, old, new);
-    atomic_store_explicit(&object->state, new, memory_order_release);
+    if (!racy) return atomic_compare_exchange_weak(&header->state, old, new);
+    atomic_store_explicit(&header->state, new, memory_order_release);
     return true;
 }
 
 id retain_racy_if(id object, bool racy) {
     if (is(FAULT_retain_tagged_returns_null) && is_tagged(object)) return NULL;
     if (!is_counted(object)) return object;
-    uint64_t old = object->state;
+    struct header *header = header_of(object);
+    uint64_t old = header->state;
     if (is(FAULT_retain_dying_returns_null) && (old & DYING)) return NULL;
-    while (!replace_state(object, &old, incremented(old), racy || is(FAULT_race_retain))) {}
+    while (!replace_state(header, &old, incremented(old), racy || is(FAULT_race_retain))) {}
     return object;
 }
 
 id retain(id object) { return retain_racy_if(object, false); }
 
 bool retain_unless_dying(id object) {
-    uint64_t old = object->state;
+    struct header *header = header_of(object);
+    uint64_t old = header->state;
     if (old & IMMORTAL) return true;
     if (old & BATCHED) {
-        object->state = (old & ~(BATCHED | DYING)) + 1;
+        header->state = (old & ~(BATCHED | DYING)) + 1;
         return true;
     }
     do {
         if ((old & DYING) || !(old & COUNT)) return false;
-    } while (!replace_state(object, &old, incremented(old), false));
+    } while (!replace_state(header, &old, incremented(old), false));
     return true;
 }
 
 // Says whether this was the last reference.
 static bool decrement(id object, bool racy) {
+    struct header *header = header_of(object);
     if (is(FAULT_race_release_rereads) && !is_dying(object)) {
-        object->state--;
-        if (object->state & COUNT) return false;
-        object->state |= DYING;
+        header->state--;
+        if (header->state & COUNT) return false;
+        header->state |= DYING;
         return true;
     }
-    uint64_t old = object->state;
-    while (!replace_state(object, &old, decremented(old), racy || is(FAULT_race_release))) {}
+    uint64_t old = header->state;
+    while (!replace_state(header, &old, decremented(old), racy || is(FAULT_race_release))) {}
     if (is(FAULT_race_release_reads_freed) && (old & COUNT) > 1)
-        (void)*(const void *volatile *)&object->home;
+        (void)*(const void *volatile *)&header->home;
     return (old & COUNT) == 1 && (!(old & DYING) || is(FAULT_dealloc_reentered));
 }
 
@@ -150,7 +180,8 @@ void release_untraced(id object) {
 }
 
 static void trace_release(id object) {
-    if (object->on_release && !is_dying(object)) object->on_release(object, object->context);
+    struct header *header = header_of(object);
+    if (header->on_release && !is_dying(object)) header->on_release(object, header->context);
 }
 
 static void release_racy_if(id object, bool racy) {
@@ -165,7 +196,7 @@ bool release_without_dealloc(id object) {
     if (!is_counted(object)) return false;
     trace_release(object);
     if (!decrement(object, false)) return false;
-    if (is(FAULT_batch_load_resurrects)) object->state |= BATCHED;
+    if (is(FAULT_batch_load_resurrects)) header_of(object)->state |= BATCHED;
     return true;
 }
 
@@ -187,13 +218,6 @@ EXPORT void objc_storeStrong(id *variable, id object) {
     release_racy_if(old, is(FAULT_race_store_strong_release));
 }
 
-EXPORT void objc_setAssociatedObject(id owner, const void *key, id value, uintptr_t policy) {
-    (void)key, (void)policy;
-    id old = owner->attached;
-    owner->attached = retain(value);
-    if (!(is(FAULT_attach_same_retains) && old == value)) release(old);
-}
-
 EXPORT void *arc_port_new(callback on_dealloc, void *context) {
     return new_object(0, on_dealloc, NULL, context);
 }
@@ -213,6 +237,8 @@ EXPORT void *arc_port_tagged(uintptr_t payload) { return (void *)(payload << 1 |
 EXPORT size_t arc_port_retain_count(void *pointer) {
     id object = pointer;
     if (!is_counted(object)) return object ? SIZE_MAX : 0;
-    uint64_t state = object->state;
+    uint64_t state = header_of(object)->state;
     return state & DYING ? 0 : state & COUNT;
 }
+
+EXPORT unsigned arc_port_options(void) { return 3; }

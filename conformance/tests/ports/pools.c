@@ -57,9 +57,10 @@ void add_release(struct thread *thread, id object, enum entry_kind kind) {
     stack_add(&thread->stack, (struct entry){object, 1, kind});
 }
 
-// An entry for a dying object would outlive it.
+// An entry for a dying object would outlive it, and one for a stack block might.
 bool can_enter_pool(id object) {
     if (is(FAULT_autorelease_tagged_crashes) ? !object : !has_header(object)) return false;
+    if (block_kind(object) == STACK_BLOCK) return false;
     if (!is_dying(object)) return true;
     if (is(LEGAL_autoreleased_self_aborts)) die("autorelease of a deallocating object");
     return false;

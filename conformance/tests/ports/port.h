@@ -74,9 +74,11 @@ typedef void (*callback)(void *object, void *context);
 static inline bool is_tagged(id object) { return (uintptr_t)object & 1; }
 static inline bool has_header(id object) { return object && !is_tagged(object); }
 
+id new_object_with_body(size_t size, callback on_dealloc); // The header precedes the address given.
 bool is_immortal(id object); // Needs a header.
 bool is_dying(id object);    // Needs a header.
 void set_weakly_referenced(id object, bool referenced);
+void set_associated(id object, bool associated); // Needs a header.
 id retain(id object);
 id retain_racy_if(id object, bool racy); // If racy, it is a separate load and store.
 bool retain_unless_dying(id object); // Needs a header.
@@ -84,10 +86,43 @@ void release(id object);
 void release_untraced(id object); // Needs a header, and does not look for immortality.
 bool release_without_dealloc(id object); // If true, the caller owes the next two calls.
 void run_dealloc(id object);
-void dispose(id object); // Zeroes its weak variables and frees it.
+void dispose(id object); // Drops its associations, zeroes its weak variables and frees it.
 void free_object(id object);
 
 static inline bool is_counted(id object) { return has_header(object) && !is_immortal(object); }
+
+// blocks.c
+
+enum block_kind { NOT_A_BLOCK, STACK_BLOCK, GLOBAL_BLOCK, HEAP_BLOCK };
+
+// dlsym gives the hidden addresses, but a linked program may have its own copies of the exported.
+extern void *stack_class[32], *global_class[32], *heap_class[32];
+EXPORT extern void *_NSConcreteStackBlock[32], *_NSConcreteGlobalBlock[32];
+
+// A block starts with its class, and any other object with a state that is never such an address.
+static inline enum block_kind block_kind(id object) {
+    if (!has_header(object)) return NOT_A_BLOCK;
+    void *isa = (void *)atomic_load_explicit((_Atomic uintptr_t *)object, memory_order_relaxed);
+    if (isa == heap_class) return HEAP_BLOCK;
+    if (isa == stack_class || isa == _NSConcreteStackBlock) return STACK_BLOCK;
+    return isa == global_class || isa == _NSConcreteGlobalBlock ? GLOBAL_BLOCK : NOT_A_BLOCK;
+}
+
+// These flags mean the same in a block and in a __block variable.
+enum { NEEDS_FREE = 1 << 24, HAS_HELPERS = 1 << 25 };
+
+id copy_object(id object); // Moves a stack block to the heap, and retains anything else.
+
+// byrefs.c
+
+struct byref;
+
+struct byref *share_byref(struct byref *byref); // Gives the heap's copy, with one more owner.
+void release_byref(struct byref *byref);
+
+// associations.c
+
+void tear_down_associations(id owner, bool releases);
 
 // stack.c
 
@@ -172,11 +207,14 @@ struct cell {
     void *key, *value;
 };
 
-// A hash map from addresses, with linear probing. All zeroes is an empty one.
+// Says which faults apply to a table.
+enum table_use { OTHER_USE, WEAK_TARGETS, SPILL_SET };
+
+// A hash map from addresses other than null, with linear probing. All zeroes is an empty one.
 struct table {
     struct cell *cells;
     size_t count, capacity;
-    bool is_spill_set;
+    enum table_use use;
 };
 
 size_t hash_address(const void *address);
@@ -184,14 +222,21 @@ void *table_get(const struct table *table, const void *key);
 void table_put(struct table *table, void *key, void *value);
 void table_remove(struct table *table, const void *key);
 
-// referrers.c. Whoever changes a variable holds the lock of the stripe of the bits in it.
-
-typedef _Atomic(void *) weak;
-
+// One share of a side table, with the lock that guards it.
 struct stripe {
     struct lock guard;
     struct table entries;
 };
+
+enum { STRIPES = 8 };
+
+static inline size_t stripe_index(const void *address) {
+    return hash_address(address) >> 24 & (STRIPES - 1);
+}
+
+// referrers.c. Whoever changes a variable holds the lock of the stripe of the bits in it.
+
+typedef _Atomic(void *) weak;
 
 struct stripe *stripe_of(const void *bits);
 id target_of(void *bits);

@@ -6,7 +6,7 @@
 
 #include "port.h"
 
-enum { STRIPES = 8, INLINE_REFERRERS = 4, RECORD_TAG = 2 };
+enum { INLINE_REFERRERS = 4, RECORD_TAG = 2 };
 
 struct referrers {
     weak *inline_slots[INLINE_REFERRERS];
@@ -20,15 +20,18 @@ struct record {
 
 static struct stripe stripes[STRIPES];
 
-__attribute__((constructor)) static void create_locks(void) {
-    for (size_t i = 0; i < STRIPES; i++) create_lock(&stripes[i].guard);
+__attribute__((constructor)) static void create_stripes(void) {
+    for (size_t i = 0; i < STRIPES; i++) {
+        create_lock(&stripes[i].guard);
+        stripes[i].entries.use = WEAK_TARGETS;
+    }
 }
 
 static bool uses_records(void) { return is(LEGAL_opaque_weak) || is(FAULT_leak_weak_records); }
 
 // A record cannot be read without a lock, so it cannot choose one: all records share a stripe.
 struct stripe *stripe_of(const void *bits) {
-    return &stripes[uses_records() ? 0 : hash_address(bits) >> 24 & (STRIPES - 1)];
+    return &stripes[uses_records() ? 0 : stripe_index(bits)];
 }
 
 static struct table *entries_of(id object) { return &stripe_of(object)->entries; }
@@ -62,7 +65,7 @@ static void add_referrer(struct referrers *referrers, weak *variable) {
             referrers->inline_slots[i] = variable;
             return;
         }
-        referrers->spill.is_spill_set = true;
+        referrers->spill.use = SPILL_SET;
         for (size_t i = 0; i < INLINE_REFERRERS; i++) {
             if (!(is(FAULT_spill_loses_fourth) && i == 3))
                 table_put(&referrers->spill, referrers->inline_slots[i], NULL);

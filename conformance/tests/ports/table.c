@@ -1,4 +1,4 @@
-// The hash table behind both the weak entries and the spill sets.
+// The hash table behind every side table.
 
 #include "port.h"
 
@@ -25,7 +25,7 @@ static void place(struct table *table, struct cell new) {
 
 // Whether this is one stripe's share of thousands of targets.
 static bool has_many_targets(const struct table *table) {
-    return !table->is_spill_set && table->capacity >= LARGE;
+    return table->use == WEAK_TARGETS && table->capacity >= LARGE;
 }
 
 static void resize(struct table *table, size_t capacity) {
@@ -34,7 +34,7 @@ static void resize(struct table *table, size_t capacity) {
     bool loses_one = has_many_targets(&old) &&
                      is(grows ? FAULT_table_growth_loses_one : FAULT_table_shrink_loses_one);
     if (is(FAULT_spill_set_growth_loses_one))
-        loses_one = old.is_spill_set && grows && capacity > 1024;
+        loses_one = old.use == SPILL_SET && grows && capacity > 1024;
 
     table->cells = allocate(capacity * sizeof *table->cells);
     table->capacity = capacity;
@@ -51,7 +51,7 @@ void *table_get(const struct table *table, const void *key) {
 }
 
 void table_put(struct table *table, void *key, void *value) {
-    bool can_grow = !(is(FAULT_full_spill_set_spins) && table->is_spill_set);
+    bool can_grow = !(is(FAULT_full_spill_set_spins) && table->use == SPILL_SET);
     bool crowded = table->count >= table->capacity / 4 * 3;
     if (!table->capacity) resize(table, SMALLEST);
     else if (crowded && can_grow) resize(table, 2 * table->capacity);
