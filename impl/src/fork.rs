@@ -1,7 +1,7 @@
 //! Keeps the runtime usable in the child of a `fork`, by holding every lock across it. This is
 //! also where the runtime sets itself up when it is loaded.
 
-use crate::{heap, owner, weak_table};
+use crate::{association_table, heap, monitor, owner, slot_lock, weak_table};
 use std::any::Any;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -40,7 +40,14 @@ thread_local! {
 
 /// Takes the locks in the order that every thread does.
 extern "C" fn before() {
-    let guards = Box::new((owner::pause_all(), weak_table::lock_all(), heap::lock_all()));
+    let guards = Box::new((
+        monitor::lock_all(),
+        slot_lock::lock_all(),
+        association_table::lock_all(),
+        owner::pause_all(),
+        weak_table::lock_all(),
+        heap::lock_all(),
+    ));
     HELD.with(|held| held.set(Some(guards)));
 }
 
@@ -51,4 +58,5 @@ extern "C" fn in_parent() {
 extern "C" fn in_child() {
     in_parent();
     owner::forget_other_threads();
+    monitor::forget_other_threads();
 }

@@ -1,6 +1,6 @@
 //! The words that C passes to the runtime.
 
-use crate::platform::{CELL_SIZE, CELL_SLAB_SIZE, STRIPES};
+use crate::platform::{CELL_SIZE, CELL_SLAB_SIZE, SIDE_STRIPES, STRIPES};
 use std::ffi::c_void;
 
 /// An object pointer, a tagged pointer or null.
@@ -25,4 +25,10 @@ pub(crate) fn stripe(id: Id) -> usize {
     // Adding the slab's number parts the first objects of different slabs. The odd factor keeps
     // neighbours' tables out of neighbouring cache lines, which are fetched together.
     (id.addr() / CELL_SIZE + id.addr() / CELL_SLAB_SIZE) % STRIPES * 37 % STRIPES
+}
+
+/// The stripe of an address, for associations, properties and monitors.
+#[inline(always)]
+pub(crate) fn side_stripe(id: Id) -> usize {
+    stripe(id) % SIDE_STRIPES
 }

@@ -8,7 +8,8 @@
 //!
 //! - **I1, callers.** An object passed in is null, tagged or not yet freed, and stays so during
 //!   the call. A call that consumes a reference is given one. A weak variable is valid, aligned
-//!   memory, and is null or registered unless it is being initialised.
+//!   memory, and is null or registered unless it is being initialised. A property's slot is valid
+//!   and aligned too, and only atomic accessors race on it.
 //! - **I2, counts.** An object is freed only by the release that takes its count to zero, after
 //!   its weak variables are zeroed. A count never rises from zero.
 //! - **I3, threads.** A thread's state and pages are reached by that thread alone. All zeros is a
@@ -30,21 +31,28 @@
 //! - **I10, stale objects.** Where threads can be owners, a block that has been an object stays
 //!   mapped and is never anything else, and its first word is always an atomic state. A free block's
 //!   state is dying and not weakly held.
+//! - **I11, owned values.** An association that owns its value has one reference to it, as has a
+//!   property's slot. The call that takes the value out releases it, after dropping the lock. An
+//!   object is marked before its first association, and is not freed while it has any.
 
 #[cfg(not(all(unix, target_pointer_width = "64")))]
 compile_error!("arcspec-runtime needs a 64-bit Unix");
 
+mod association_table;
 #[cfg(not(arcspec_loom))]
 mod fork;
 mod heap;
 mod id;
 mod lock;
+#[cfg(not(arcspec_loom))]
+mod monitor;
 mod object;
 mod options;
 mod owner;
 mod platform;
 mod pool;
 pub mod raw;
+mod slot_lock;
 mod state;
 mod thread;
 #[cfg(not(arcspec_loom))]

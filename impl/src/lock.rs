@@ -8,6 +8,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 const FREE: usize = 0;
 const HELD: usize = 1;
 
+/// Keeps neighbouring stripes out of each other's cache lines.
+#[repr(align(64))]
+pub(crate) struct OwnLine<T>(pub(crate) T);
+
 pub(crate) struct Lock<T> {
     held: AtomicUsize,
     race_check: RaceCheck,

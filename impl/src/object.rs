@@ -1,5 +1,6 @@
 //! Objects and their counts.
 
+use crate::association_table::{self, Associations};
 use crate::heap::{free_cell, new_cell, objects};
 use crate::id::{Callback, Id, is_object};
 use crate::owner::{self, Owner};
@@ -253,11 +254,42 @@ impl Object {
                 let on_dealloc: extern "C" fn(Id, MaybeUninit<Id>) = transmute(on_dealloc);
                 on_dealloc(self.id(), self.context().cast::<MaybeUninit<Id>>().read());
             }
-            if self.state().load().is_weakly_held() {
-                out_of_line(move || zero_variables(self.id(), self.weak()));
+            if self.state().load().is_in_tables() {
+                out_of_line(move || self.leave_tables());
             }
             (*header).race_check.free();
             objects().free(header.cast());
+        }
+    }
+
+    /// The part of a teardown between the dealloc callback and the free.
+    #[inline(always)]
+    unsafe fn leave_tables(self) {
+        let seen = self.state().load();
+        if seen.is_associated() {
+            slow_path(move || {
+                // A value's dealloc may give the object new associations.
+                while let Some(associations) = association_table::take_all(self.id()) {
+                    // SAFETY: I11. Only this call has taken them out.
+                    unsafe { release_owned(associations) };
+                }
+            });
+        }
+        if seen.is_weakly_held() {
+            // SAFETY: I2. The caller is tearing the object down, and frees it next.
+            unsafe { zero_variables(self.id(), self.weak()) };
+        }
+    }
+}
+
+/// Releases the owned values of associations that have left their table, in order of key.
+pub(crate) unsafe fn release_owned(associations: Associations) {
+    for association in associations.into_values().filter(|association| association.is_owned) {
+        // SAFETY: I11. The association's reference keeps the value until this release.
+        unsafe {
+            if let Some(value) = Object::from_id(association.value) {
+                value.release();
+            }
         }
     }
 }

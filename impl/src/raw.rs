@@ -8,8 +8,20 @@
 //! - A release, an autorelease and a return each consume a reference that the caller owns.
 //! - A weak variable is valid, aligned memory that stays in place until it is destroyed. It is
 //!   null or registered, except for the destination of an init, copy or move.
+//! - A property's slot is valid, aligned memory that holds null or owns a reference. Only atomic
+//!   accessors may race on it.
 //! - After a pop, nothing uses an object that only the popped pools kept alive.
 #![expect(clippy::missing_safety_doc, reason = "one contract covers every function")]
+
+mod associations;
+mod properties;
+#[cfg(not(arcspec_loom))]
+mod sync;
+
+pub use associations::{get_associated, remove_associated, set_associated};
+pub use properties::{get_property, set_property};
+#[cfg(not(arcspec_loom))]
+pub use sync::{sync_enter, sync_exit};
 
 pub use crate::heap::{MemoryStatistics, memory_in_use, memory_statistics};
 pub use crate::id::{Callback, Id, Token};
@@ -73,6 +85,20 @@ pub unsafe fn retain_count(object: Id) -> usize {
 pub unsafe fn retain(object: Id) -> Id {
     // SAFETY: I1. The caller keeps the object from being freed during the retain.
     unsafe { Object::from_id(object) }.map_or(object, |object| object.retain().id())
+}
+
+/// What a setter stores. There are no messages, so a copy of an object is the object.
+#[inline]
+unsafe fn retain_or_copy(object: Id, _copy: bool) -> Id {
+    // SAFETY: I1. The caller keeps the object from being freed during the retain.
+    unsafe { retain(object) }
+}
+
+/// For a call that may take a lock before any object has been made.
+#[inline]
+fn prepare_for_fork() {
+    #[cfg(not(arcspec_loom))]
+    crate::fork::register_handlers();
 }
 
 /// `objc_release`.

@@ -5,7 +5,7 @@ pub use crate::platform::{Kernel, set_kernel};
 
 use crate::id::{self, Id};
 use crate::lock::Lock;
-use crate::{heap, owner, platform, thread, weak_table};
+use crate::{association_table, heap, owner, platform, slot_lock, thread, weak_table};
 use std::ops::DerefMut;
 
 /// The runtime's own lock, which may be used in a [`race`].
@@ -30,6 +30,11 @@ pub fn start_machine() {
     weak_table::weak_entry_count();
     heap::memory_statistics();
     owner::make_statics();
+}
+
+/// Makes the statics of associations and properties too. Other programs are faster without them.
+pub fn start_side_tables() {
+    drop((association_table::lock_all(), slot_lock::lock_all()));
 }
 
 /// What the end of a real thread does.

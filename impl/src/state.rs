@@ -12,8 +12,10 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 const TRACED: usize = NUMBER + 1;
 /// A weak variable has held it, so it is not freed before its entry has been held once more.
 const WEAKLY_HELD: usize = TRACED << 1;
+/// It has had an association, so its teardown looks for any that are left.
+const ASSOCIATED: usize = WEAKLY_HELD << 1;
 /// One reference. The count lies above the flags, and is zero once the object is dying.
-const ONE: usize = WEAKLY_HELD << 1;
+const ONE: usize = ASSOCIATED << 1;
 /// From here up, releases are ignored, so the object is never freed.
 const IMMORTAL: usize = 1 << 62;
 /// From here up, retains are ignored too. The gap is wider than racing releases can cross.
@@ -50,6 +52,17 @@ impl State {
     #[inline(always)]
     pub(crate) fn is_weakly_held(self) -> bool {
         self.0 & WEAKLY_HELD != 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_associated(self) -> bool {
+        self.0 & ASSOCIATED != 0
+    }
+
+    /// Whether a weak table or a table of associations may know it. One test covers both.
+    #[inline(always)]
+    pub(crate) fn is_in_tables(self) -> bool {
+        self.0 & (WEAKLY_HELD | ASSOCIATED) != 0
     }
 
     #[inline(always)]
@@ -204,6 +217,16 @@ impl StateWord {
         })
     }
 
+    /// Notes that the object will have an association. It may be dying, since its teardown looks
+    /// at the note only after its dealloc callback.
+    pub(crate) fn mark_associated(&self) {
+        let seen = self.load();
+        if !seen.is_associated() && !self.store_if_owner(seen, seen.0 | ASSOCIATED) {
+            let _pause = self.take_from_owner(seen);
+            self.0.fetch_or(ASSOCIATED, AcqRel);
+        }
+    }
+
     /// Makes atomic changes safe until the result is dropped, without waiting.
     #[inline(always)]
     fn take_from_owner(&self, seen: State) -> Option<Pause> {
@@ -252,7 +275,7 @@ mod tests {
     fn a_count_becomes_immortal_and_then_saturates_instead_of_wrapping() {
         let word = StateWord(AtomicUsize::new(IMMORTAL - ONE));
         assert!(word.load().counts_releases());
-        assert_eq!(word.load().count(), (1 << 44) - 1);
+        assert_eq!(word.load().count(), (1 << 43) - 1);
         assert!(word.try_retain() && !word.load().counts_releases());
         assert_eq!(word.load().count(), usize::MAX);
 

@@ -4,7 +4,9 @@
 use crate::id::stripe;
 use crate::object::Object;
 use crate::raw::{self, Id, memory_statistics};
-use crate::{Strong, Weak, heap, owner, platform, weak_table};
+use crate::{
+    Strong, Weak, association_table, heap, monitor, owner, platform, slot_lock, weak_table,
+};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -258,6 +260,74 @@ fn a_fork_waits_for_each_lock_and_leaves_it_free_on_both_sides() {
         check(owner::pause_all);
         check(weak_table::lock_all);
         check(heap::lock_all);
+        check(association_table::lock_all);
+        check(slot_lock::lock_all);
+        check(monitor::lock_all);
+    });
+}
+
+#[test]
+fn the_child_of_a_fork_keeps_its_own_monitors_and_finds_the_others_free() {
+    struct Entered;
+    impl Drop for Entered {
+        fn drop(&mut self) {
+            monitor::exit(raw::tagged(1));
+        }
+    }
+    let enter = || {
+        monitor::enter(raw::tagged(1));
+        Entered
+    };
+    alone(|| unsafe {
+        raw::sync_enter(raw::tagged(2));
+        while_held(enter, || {
+            assert!(finishes_in_child(|| {
+                raw::sync_enter(raw::tagged(1));
+                assert_eq!([1, 2].map(|number| raw::sync_exit(raw::tagged(number))), [0, 0]);
+            }));
+        });
+        assert_eq!(raw::sync_exit(raw::tagged(2)), 0);
+    });
+}
+
+#[test]
+fn a_monitor_leaves_nothing_allocated_once_it_is_free() {
+    alone(|| unsafe {
+        let enter_and_exit = || {
+            (0..1000).for_each(|number| _ = raw::sync_enter(raw::tagged(number)));
+            (0..1000).for_each(|number| _ = raw::sync_exit(raw::tagged(number)));
+        };
+        assert_eq!(growth(enter_and_exit), 0);
+    });
+}
+
+#[test]
+fn associations_leave_nothing_allocated_however_they_go() {
+    let key = std::ptr::without_provenance;
+    let set_all = |owner, value| {
+        (0..100).for_each(|number| unsafe { raw::set_associated(owner, key(number), value, 1) });
+    };
+    alone(|| unsafe {
+        let owner = plain();
+        let ways: [&dyn Fn(); 3] =
+            [&|| set_all(owner, null_mut()), &|| raw::remove_associated(owner), &|| {
+                raw::release(owner)
+            }];
+        for take_out in ways {
+            let taken = growth(|| set_all(owner, raw::tagged(1)));
+            assert!(taken > 0);
+            assert_eq!(growth(take_out), -taken);
+        }
+    });
+}
+
+#[test]
+fn only_an_object_that_has_had_associations_looks_for_them_at_its_teardown() {
+    alone(|| {
+        let object = Strong::new(());
+        let weak = Strong::downgrade(&object);
+        while_held(association_table::lock_all, || drop(object));
+        assert!(weak.load().is_none());
     });
 }
 

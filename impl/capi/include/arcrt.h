@@ -6,6 +6,7 @@
 #ifndef ARCRT_H
 #define ARCRT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -30,6 +31,13 @@ void *arc_port_tagged(uintptr_t payload);
 size_t arc_port_retain_count(void *object);
 /* Bytes of objects, weak entries and pages in use, with what other live threads have cached. */
 size_t arc_port_memory_in_use(void);
+
+enum {
+    ARC_PORT_COPY = 1 /* the copy policies and the copying setters work */
+};
+
+/* The optional features that this runtime has. */
+unsigned arc_port_options(void);
 
 /* Under ARC the compiler makes these calls itself, with types of its own. */
 #ifndef __OBJC__
@@ -70,7 +78,50 @@ void objc_copyWeak(void **destination, void **source);
 void objc_moveWeak(void **destination, void **source);
 void objc_destroyWeak(void **variable);
 
+/* Properties. The slot lies offset bytes from self, and the selector is ignored. A setter retains
+ * or copies the value, stores it, and releases the old one. An atomic getter retains and
+ * autoreleases, and a nonatomic one only reads. */
+
+void *objc_getProperty(void *self, const void *selector, ptrdiff_t offset, bool atomic);
+void objc_setProperty(void *self, const void *selector, ptrdiff_t offset, void *value, bool atomic,
+                      signed char copy);
+void objc_setProperty_atomic(void *self, const void *selector, void *value, ptrdiff_t offset);
+void objc_setProperty_nonatomic(void *self, const void *selector, void *value, ptrdiff_t offset);
+void objc_setProperty_atomic_copy(void *self, const void *selector, void *value, ptrdiff_t offset);
+void objc_setProperty_nonatomic_copy(void *self, const void *selector, void *value,
+                                     ptrdiff_t offset);
+
 #endif
+
+/* The calls below are also made by hand from Objective-C. */
+#ifdef __OBJC__
+typedef id arc_port_id;
+#else
+typedef void *arc_port_id;
+#endif
+
+/* Associations. Keys are only compared. A get under an atomic policy retains and autoreleases. */
+
+enum {
+    OBJC_ASSOCIATION_ASSIGN = 0,
+    OBJC_ASSOCIATION_RETAIN_NONATOMIC = 1,
+    OBJC_ASSOCIATION_COPY_NONATOMIC = 3,
+    OBJC_ASSOCIATION_RETAIN = 01401,
+    OBJC_ASSOCIATION_COPY = 01403
+};
+
+/* A NULL value removes the key. */
+void objc_setAssociatedObject(arc_port_id owner, const void *key, arc_port_id value,
+                              uintptr_t policy);
+arc_port_id objc_getAssociatedObject(arc_port_id owner, const void *key);
+/* Takes every key out, then releases the owned values in ascending order of key. */
+void objc_removeAssociatedObjects(arc_port_id owner);
+
+/* A recursive lock for each object. Both give 0, but an exit by a thread that does not hold the
+ * lock gives -1. NULL has no lock. */
+
+int objc_sync_enter(arc_port_id object);
+int objc_sync_exit(arc_port_id object);
 
 /* Writes this thread's pages, pools and entries to standard error. */
 void _objc_autoreleasePoolPrint(void);

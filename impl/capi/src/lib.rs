@@ -3,9 +3,10 @@
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod handshake;
+mod properties;
 
 use arcspec_runtime::raw::{self, Callback, Id, Token};
-use std::ffi::{c_uint, c_void};
+use std::ffi::{c_int, c_uint, c_void};
 
 /// Exports each C name as a call of the `raw` function after the equals sign.
 macro_rules! export {
@@ -45,6 +46,13 @@ export! {
     objc_moveWeak(destination: *mut Id, source: *mut Id) = move_weak;
     objc_destroyWeak(variable: *mut Id) = destroy_weak;
 
+    objc_setAssociatedObject(owner: Id, key: *const c_void, value: Id, policy: usize) = set_associated;
+    objc_getAssociatedObject(owner: Id, key: *const c_void) -> Id = get_associated;
+    objc_removeAssociatedObjects(owner: Id) = remove_associated;
+
+    objc_sync_enter(object: Id) -> c_int = sync_enter;
+    objc_sync_exit(object: Id) -> c_int = sync_exit;
+
     arc_port_new(on_dealloc: Option<Callback>, context: *mut c_void) -> Id = new_object;
     arc_port_new_traced(on_dealloc: Option<Callback>, on_release: Option<Callback>, context: *mut c_void) -> Id = new_traced;
     arc_port_new_immortal(on_dealloc: Option<Callback>, context: *mut c_void) -> Id = new_immortal;
@@ -61,6 +69,13 @@ export! {
     objc_retainAutoreleasedReturnValue(object: Id) -> Id = claim;
     objc_claimAutoreleasedReturnValue(object: Id) -> Id = claim;
     objc_unsafeClaimAutoreleasedReturnValue(object: Id) -> Id = unsafe_claim;
+}
+
+/// The optional features that work, as the bits that `arcrt.h` names.
+#[unsafe(no_mangle)]
+pub extern "C" fn arc_port_options() -> c_uint {
+    const COPY: c_uint = 1;
+    COPY
 }
 
 /// Runs a run loop's pool observers: 1 on entry, 32 before waiting and 128 on exit. They do

@@ -34,6 +34,8 @@ pub(crate) const PAGE_SLAB_SIZE: usize = 256 << 10;
 pub(crate) const SPARE_FLOOR: usize = 256 << 10;
 /// The number of stripes, each with its weak table.
 pub(crate) const STRIPES: usize = 512;
+/// The number of stripes for associations, for properties and for monitors. A fork takes them all.
+pub(crate) const SIDE_STRIPES: usize = 64;
 /// One more than the number of threads that can own objects at once.
 pub(crate) const OWNERS: usize = 1024;
 

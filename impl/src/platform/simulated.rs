@@ -16,6 +16,7 @@ pub(crate) const CELL_SLAB_SIZE: usize = 4 * CELL_SIZE;
 pub(crate) const PAGE_SLAB_SIZE: usize = 2 * PAGE_SIZE;
 pub(crate) const SPARE_FLOOR: usize = 0;
 pub(crate) const STRIPES: usize = 2;
+pub(crate) const SIDE_STRIPES: usize = 2;
 pub(crate) const OWNERS: usize = 3;
 pub(crate) const HAS_SEQUENCES: bool = true;
 

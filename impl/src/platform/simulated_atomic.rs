@@ -209,6 +209,13 @@ impl<T: Word> Atomic<T> {
         })
     }
 
+    pub fn fetch_or(&self, mask: usize, order: Ordering) -> T {
+        self.access(|| {
+            let old = self.word.fetch_or(mask, order);
+            (T::from_bits(old), Effect::Wrote(old | mask))
+        })
+    }
+
     pub fn compare_exchange(&self, old: T, new: T, set: Ordering, get: Ordering) -> Result<T, T> {
         self.access(|| match self.word.compare_exchange(old.bits(), new.bits(), set, get) {
             Ok(_) => (Ok(old), Effect::Wrote(new.bits())),

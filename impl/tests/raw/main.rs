@@ -1,10 +1,13 @@
 //! The shape of the runtime, seen through `raw`: what the model cannot say about it.
 #![expect(clippy::undocumented_unsafe_blocks, reason = "each test is balanced ARC code")]
 
+mod associations;
 mod bad_pops;
 mod counts;
 mod entry_points;
 mod pages;
+mod properties;
+mod sync;
 mod threads;
 mod weak;
 
@@ -31,6 +34,12 @@ fn with_dealloc(body: impl FnOnce(Id) + 'static) -> Id {
         unsafe { Box::from_raw(body.cast::<Body>())(object) }
     }
     raw::new_object(Some(run), Box::into_raw(Box::new(Box::new(body) as Body)).cast())
+}
+
+fn in_pool(body: impl FnOnce()) {
+    let pool = raw::push();
+    body();
+    unsafe { raw::pop(pool) }.unwrap();
 }
 
 fn autorelease_new(count: usize) {
