@@ -40,7 +40,7 @@ mod cli;
 
 pub use lang::text::{ReadError, SyntaxError};
 pub use lang::{Feature, Features, Script};
-pub use port::{Activity, Builtin, Claim, Id, Kind, Life, Port, Return, Token};
+pub use port::{Activity, Builtin, Claim, Id, Kind, Life, Policy, Port, Return, Setter, Token};
 pub use report::explain;
 pub use run::{Checker, Strictness};
 pub use search::Campaign;

@@ -1,5 +1,5 @@
 //! The reference model of Objective-C's autorelease pools, reference counts, return-value
-//! handshake and zeroing weak references.
+//! handshake, zeroing weak references, and what objects own.
 //!
 //! It is written to be read as a specification: a `Vec` of entries for each thread, a `HashMap` of
 //! weak variables, and one short method for each of Clang's ARC entry points. Objects are numbers
@@ -32,6 +32,10 @@
 //! pool that is not open.
 
 #![forbid(unsafe_code)]
+
+mod owning;
+
+pub use owning::{Key, Policy};
 
 use rustc_hash::FxHashMap as HashMap;
 use std::cell::{RefCell, RefMut};
@@ -93,8 +97,7 @@ pub struct Model<C> {
     client: C,
     objects: RefCell<Vec<Life>>,
     weak: RefCell<HashMap<Weak, Id>>,
-    /// The object that each owner holds a reference to.
-    attached: RefCell<HashMap<Id, Id>>,
+    associations: RefCell<HashMap<Id, owning::Associations>>,
     threads: RefCell<Vec<Thread>>,
     current: std::cell::Cell<usize>,
 }
@@ -107,7 +110,7 @@ impl<C: Client> Model<C> {
             client,
             objects: RefCell::default(),
             weak: RefCell::default(),
-            attached: RefCell::default(),
+            associations: RefCell::default(),
             threads: RefCell::new(vec![Thread::default()]),
             current: 0.into(),
         }
@@ -157,7 +160,7 @@ impl<C: Client> Model<C> {
         } else {
             self.set_life(id, Life::Deallocating);
             self.client.dealloc(self, id);
-            self.attach(id, Id::Nil);
+            self.remove_associated(id);
             self.set_life(id, Life::Freed);
         }
     }
@@ -165,19 +168,6 @@ impl<C: Client> Model<C> {
     /// `objc_storeStrong`. `exchange` writes the variable and gives back its old value.
     pub fn store_strong(&self, id: Id, exchange: impl FnOnce(Id) -> Id) {
         self.release(exchange(self.retain(id)));
-    }
-
-    /// `objc_setAssociatedObject`, with one key and a policy that retains. The owner holds its value
-    /// as a strong variable would.
-    pub fn attach(&self, owner: Id, value: Id) {
-        self.store_strong(value, |value| {
-            let mut attached = self.attached.borrow_mut();
-            match value {
-                Id::Nil => attached.remove(&owner),
-                _ => attached.insert(owner, value),
-            }
-            .unwrap_or(Id::Nil)
-        });
     }
 
     fn life(&self, id: Id) -> Option<Life> {

@@ -1,6 +1,6 @@
 //! The model, held to the behaviour that it documents.
 
-use arcspec_model::{Client, Entry, Id, Model, Pool};
+use arcspec_model::{Client, Entry, Id, Model, Policy, Pool};
 use std::cell::{Cell, RefCell};
 
 type Body = Box<dyn FnOnce(&Model<Log>, Id)>;
@@ -175,11 +175,54 @@ fn an_owner_keeps_its_value_until_it_is_replaced_or_the_dealloc_has_run() {
     let (model, owner, value) = start();
     let replaced = model.new_object();
     for object in [replaced, value] {
-        model.attach(owner, object);
+        model.set_associated(owner, 0, object, Policy::RetainNonatomic);
         model.release(object);
     }
     assert_eq!(gone(&model), [replaced]);
     in_next_dealloc(&model, move |model, _| assert_eq!(model.count(value), Some(1)));
     model.release(owner);
     assert_eq!(gone(&model), [owner, value]);
+}
+
+#[test]
+fn the_policy_of_a_set_decides_whether_its_value_is_owned_and_how_it_is_got() {
+    use Policy::{Assign, Copy, CopyNonatomic, Retain, RetainNonatomic};
+    for (policy, owned, pooled) in [
+        (Assign, 0, 0),
+        (RetainNonatomic, 1, 0),
+        (CopyNonatomic, 1, 0),
+        (Retain, 1, 1),
+        (Copy, 1, 1),
+    ] {
+        let (model, owner, value) = start();
+        let pool = model.push();
+        model.set_associated(owner, 7, value, policy);
+        assert_eq!(model.count(value), Some(1 + owned));
+        assert_eq!([7, 8].map(|key| model.get_associated(owner, key)), [value, Id::Nil]);
+        model.set_associated(owner, 7, Id::Nil, if policy == Assign { Retain } else { Assign });
+        assert_eq!(model.count(value), Some(1 + pooled));
+        model.pop(pool);
+        assert_eq!(model.count(value), Some(1));
+    }
+}
+
+#[test]
+fn every_key_is_removed_before_the_values_go_in_order_of_key() {
+    let (model, owner, last) = start();
+    let first = model.new_object();
+    for (key, value) in [(9, last), (2, first)] {
+        model.set_associated(owner, key, value, Policy::Retain);
+        model.release(value);
+    }
+    in_next_dealloc(&model, move |model, _| assert_eq!(model.get_associated(owner, 9), Id::Nil));
+    model.remove_associated(owner);
+    assert_eq!(gone(&model), [first, last]);
+}
+
+#[test]
+fn a_setter_owns_its_new_value_before_it_releases_the_old() {
+    let (model, old, new) = start();
+    in_next_dealloc(&model, move |model, _| assert_eq!(model.count(new), Some(2)));
+    model.set_property(new, |_| old);
+    assert_eq!(gone(&model), [old]);
 }

@@ -89,7 +89,9 @@ impl Checks {
             }
             // A load that follows a dangling pointer crashes only if the memory has been reused.
             Check::Returns if failure.symptom == Symptom::Crash => {
-                let loads = |call: Call| call.operation.row().gives == Gives::Loaded;
+                let loads = |call: Call| {
+                    matches!(call.operation.row().gives, Gives::Loaded | Gives::Member)
+                };
                 checks
                     .check_results(executions().filter(|it| it.call.is_some_and(loads)), recording);
             }

@@ -1,6 +1,8 @@
 //! What each statement of a program does, each time that it runs on the model.
 
-use crate::lang::{Effect, Gives, Kind, Operand, Operation, Plan, Program, Sort, Statement, Var};
+use crate::lang::{
+    Effect, Form, Gives, Kind, Operand, Operation, Plan, Program, Sort, Statement, Var,
+};
 use crate::lang::{walk, walk_mut, with_cleanup};
 use crate::oracle::{Certainty, Fate};
 use crate::run::Reference;
@@ -73,13 +75,20 @@ pub struct Recording {
     /// The statements whose object a later one borrowed as `result`.
     pub lenders: BTreeSet<Number>,
     /// The statements that may make other calls on another legal port: loads, and the `new` and
-    /// `attach` of an object that is deallocated when the port chooses.
+    /// the setters of an object that is deallocated when the port chooses.
     pub indeterminate: BTreeSet<Number>,
     /// What the executor's clean-up still had to give up.
     pub left_over: Vec<Operation>,
 }
 
 impl Recording {
+    /// The statements that make the owners in the calls that `sets` accepts.
+    pub fn owners(&self, sets: impl Fn(Call) -> bool) -> BTreeSet<Number> {
+        let calls = self.executions.iter().filter_map(|it| it.call);
+        let calls = calls.filter(|&call| call.operation.row().form == Form::Sets && sets(call));
+        calls.map(|call| self.origins[call.owner().index()].statement).collect()
+    }
+
     /// `strict` also runs the calls that only reference behaviour makes valid.
     pub fn new(program: &Program, strict: bool) -> Self {
         let (plan, progress) = (Plan::new(program), Progress::default());
@@ -107,8 +116,9 @@ impl Recording {
         let makers = certainty.unordered_bodies().map(|it| recording.origins[it.index()].statement);
         recording.indeterminate.extend(makers);
         let unordered = FxHashSet::from_iter(certainty.unordered_bodies());
-        let gives_unordered =
-            |call: Call| call.operation == Operation::Attach && unordered.contains(&call.owner());
+        let gives_unordered = |call: Call| {
+            call.operation.row().form == Form::Sets && unordered.contains(&call.owner())
+        };
         let attaches =
             recording.executions.iter().filter(|it| it.call.is_some_and(gives_unordered));
         recording.indeterminate.extend(attaches.map(|it| it.statement));

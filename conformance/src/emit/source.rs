@@ -1,7 +1,7 @@
 //! Puts in front of some C the declarations and helpers that it names, and no others.
 
 use super::adapter;
-use crate::lang::{Gives, Operation, Sort};
+use crate::lang::{Effect, Feature, Form, Gives, Operation, Sort};
 use std::collections::BTreeSet;
 
 /// The identifiers in some C, and the words in its comments.
@@ -22,8 +22,9 @@ const PIECES: &[(&str, &str)] = &[
     ("sched_yield", "#include <sched.h>\n"),
     ("sem_t", "#include <semaphore.h>\n"),
     ("SIGUSR1", "#include <signal.h>\n"),
-    ("atomic_compare_exchange_weak", "#include <stdatomic.h>\n"),
+    ("atomic_compare_exchange_weak atomic_compare_exchange_strong", "#include <stdatomic.h>\n"),
     ("bool true false", "#include <stdbool.h>\n"),
+    ("ptrdiff_t", "#include <stddef.h>\n"),
     ("uintptr_t UINTPTR_MAX", "#include <stdint.h>\n"),
     ("snprintf", "#include <stdio.h>\n"),
     ("NULL size_t", "#include <stdlib.h>\n"),
@@ -56,7 +57,19 @@ const PIECES: &[(&str, &str)] = &[
     ("result", "static _Thread_local id result;\n"),
     ("take", include_str!("c/take.c")),
     ("replace", include_str!("c/replace.c")),
-    ("attach", include_str!("c/attach.c")),
+    (
+        "innermost",
+        "static _Thread_local id innermost; /* The object whose dealloc body is running. */\n",
+    ),
+    ("KEY", "#define KEY(number) ((void *)(0x1000L + (number)))\n"),
+    (
+        "ASSIGN RETAIN_NONATOMIC COPY_NONATOMIC RETAIN COPY",
+        "enum { ASSIGN, RETAIN_NONATOMIC, COPY_NONATOMIC = 3, RETAIN = 01401, COPY = 01403 };\n",
+    ),
+    ("word", include_str!("c/word.c")),
+    ("LAST", "#define LAST(owner, key) (*word(owner, key)) /* What was last set there. */\n"),
+    ("SLOT OFFSET", include_str!("c/slots.c")),
+    ("clear_slots", include_str!("c/clear_slots.c")),
     ("immortal", include_str!("c/immortal.c")),
     ("claim_later", include_str!("c/claim_later.c")),
     ("HAND_OFF", include_str!("c/hand_off.c")),
@@ -82,7 +95,9 @@ pub fn support(code: &str) -> String {
     let mut pieces = Vec::new();
     for &(names, text) in PIECES.iter().chain(adapter::PARTS).rev() {
         if names == ENTRY_POINTS {
-            pieces.push(prototypes(|symbol| needed.contains(symbol)));
+            let (declarations, types) = prototypes(|symbol| needed.contains(symbol));
+            pieces.push(declarations);
+            needed.extend(types);
         } else if words(names).any(|name| needed.contains(name)) {
             let is_paragraph = text.starts_with("/*") && text.lines().count() > 2;
             pieces.push(format!("{}{text}", if is_paragraph { "\n" } else { "" }));
@@ -108,26 +123,47 @@ fn identifiers(code: &str) -> impl Iterator<Item = &str> {
     uncommented.flat_map(|part| part.split('"').step_by(2)).flat_map(words)
 }
 
-/// Declares the entry points that are `wanted`, by their rows in the table.
-fn prototypes(wanted: impl Fn(&str) -> bool) -> String {
+/// Declares the entry points that are `wanted`. Also gives the types that this names.
+fn prototypes(wanted: impl Fn(&str) -> bool) -> (String, Vec<&'static str>) {
+    let signatures = Operation::ALL.iter().filter_map(|&operation| {
+        Some((operation.symbol().filter(|symbol| wanted(symbol))?, signature(operation)))
+    });
+    let mut signatures = Vec::from_iter(signatures);
+    signatures.dedup();
     let declaration = |result: &str| {
-        let prototypes = Operation::ALL.iter().filter_map(|operation| {
-            let (symbol, row) =
-                (operation.symbol().filter(|symbol| wanted(symbol))?, operation.row());
-            let [to, from] = row.sorts;
-            let to = to.filter(|_| is_given_its_variable(*operation)).map(|_| "id *");
-            let from = from.map(|sort| if sort == Sort::Weak { "id *" } else { "id" });
-            let parameters = Vec::from_iter(to.into_iter().chain(from)).join(", ");
-            let parameters = if parameters.is_empty() { "void" } else { &parameters };
-            ((row.gives == Gives::Nothing) == (result == "void"))
-                .then(|| format!("{symbol}({parameters})"))
-        });
-        let prototypes = Vec::from_iter(prototypes);
+        let alike = signatures.iter().filter(|(_, it)| it.0 == result);
+        let prototypes =
+            Vec::from_iter(alike.map(|(symbol, (_, it))| format!("{symbol}({})", it.join(", "))));
         String::from_iter(
             prototypes.chunks(3).map(|line| format!("extern {result} {};\n", line.join(", "))),
         )
     };
-    declaration("id") + &declaration("void")
+    let declarations = ["id", "void", "int"].map(declaration).concat();
+    (declarations, signatures.into_iter().flat_map(|(_, (_, types))| types).collect())
+}
+
+/// The types of an entry point's result and parameters, by its row in the table.
+fn signature(operation: Operation) -> (&'static str, Vec<&'static str>) {
+    let (row, is_association) = (operation.row(), operation.has(Effect::Associates));
+    let parameters = match row.form {
+        Form::Sets if is_association => vec!["id", "const void *", "id", "uintptr_t"],
+        Form::Gets if is_association => vec!["id", "const void *"],
+        Form::Sets if operation.is_fused() => vec!["id", "void *", "id", "ptrdiff_t"],
+        Form::Sets => vec!["id", "void *", "ptrdiff_t", "id", "bool", "signed char"],
+        Form::Gets => vec!["id", "void *", "ptrdiff_t", "bool"],
+        _ => {
+            let [to, from] = row.sorts;
+            let to = to.filter(|_| is_given_its_variable(operation)).map(|_| "id *");
+            let from = from.map(|sort| if sort == Sort::Weak { "id *" } else { "id" });
+            to.into_iter().chain(from).collect()
+        }
+    };
+    let result = match row.gives {
+        _ if row.needs.contains(Feature::Synchronize) => "int",
+        Gives::Nothing => "void",
+        _ => "id",
+    };
+    (result, if parameters.is_empty() { vec!["void"] } else { parameters })
 }
 
 /// Whether an entry point writes its variable itself, and is not assigned to it.

@@ -67,6 +67,10 @@ impl Choices {
         for feature in [Feature::Weak, Feature::Bodies] {
             left_out = if dice.one_in(3) { left_out | feature } else { left_out - feature };
         }
+        // These are a third of all operations, and would crowd the others out.
+        if !dice.one_in(3) {
+            left_out |= Feature::OWNING;
+        }
         Self {
             scale,
             left_out: left_out.as_u64(),
@@ -89,6 +93,9 @@ impl Choices {
         };
         let mut features = Features::from_u64_truncated(!self.left_out);
         features |= Feature::Load | Feature::Destroy | Feature::Pools;
+        if features.contains(Feature::Slots) {
+            features |= Feature::StoreStrong;
+        }
         for (feature, wanted) in
             [(Feature::Bulk, scale > 0), (Feature::Threads, self.threads || threaded)]
         {

@@ -7,6 +7,7 @@
 mod bulk;
 mod dice;
 pub(crate) mod fuzz;
+mod members;
 mod mix;
 mod properties;
 mod races;

@@ -4,9 +4,10 @@
 
 use super::Generator;
 use super::dice::Dice;
-use crate::lang::{Context, Effect, Feature, Form, Kind, Operand, Operation, Program, Race, Sort};
+use crate::lang::{
+    Context, Effect, Feature, Form, Index, Kind, Operand, Operation, Program, Race, Sort,
+};
 use crate::lang::{Statement, Var, walk, walk_mut};
-use strum::VariantArray;
 
 /// The object that the race is about, and another that stays alive.
 const A: Var = Var::plain(0);
@@ -16,8 +17,14 @@ const CROWD: Var = Var::each(2);
 /// A weak variable and an unretained one, which hold `A` and which the sides share.
 const SHARED: Var = Var::plain(0);
 
+/// An owner that the sides share, and what holds each of its first values until it has them.
+const COMMON: Var = Var::plain(3);
+const FIRST_VALUE: Var = Var::plain(4);
+/// Each side has its own key in place of this one.
+const OWN_KEY: Index = Index::At(1);
+
 /// Each side has its own copy of the names from here on.
-const OWN: u16 = 3;
+const OWN: u16 = 5;
 /// A side's reference to `A`, a variable for results, and an object that owns nothing yet.
 const HELD: Var = Var::plain(OWN);
 const RESULT: Var = Var::plain(OWN + 1);
@@ -43,17 +50,33 @@ struct Setting {
     is_mirrored: bool,
 }
 
+/// Steps that race with each other, and the settings that they do so in. Pairs grow with the square
+/// of the steps, so those that share no state in any runtime are kept apart.
+struct Group {
+    steps: Vec<Vec<Statement>>,
+    settings: Vec<Setting>,
+}
+
+impl Group {
+    fn pairs(&self) -> usize {
+        self.steps.len() * (self.steps.len() + 1) / 2 * self.settings.len()
+    }
+}
+
 impl Generator {
     /// How many races there are of two steps.
     pub(crate) fn pairs(&self) -> u64 {
-        let steps = self.steps().len();
-        (steps * (steps + 1) / 2 * self.settings().len()) as u64
+        self.groups().iter().map(Group::pairs).sum::<usize>() as u64
     }
 
     pub(super) fn pair(&self, number: u64) -> Program {
-        let (steps, settings) = (self.steps(), self.settings());
+        let mut number = number as usize;
+        let is_in =
+            |group: &Group| number.checked_sub(group.pairs()).map(|rest| number = rest).is_none();
+        let Group { steps, settings } =
+            self.groups().into_iter().find(is_in).expect("there are that many pairs");
         let pairs = steps.len() * (steps.len() + 1) / 2;
-        let (setting, pair) = (settings[number as usize / pairs], number as usize % pairs);
+        let (setting, pair) = (settings[number / pairs], number % pairs);
         let later = ((8 * pair + 1).isqrt() - 1) / 2;
         let sides = [pair - later * (later + 1) / 2, later].map(|step| steps[step].clone());
         program(sides.into(), setting)
@@ -61,8 +84,10 @@ impl Generator {
 
     /// Longer sides, or three of them, with two preemptions.
     pub(super) fn race(&self, number: u64, mut words: impl Iterator<Item = u64>) -> Program {
-        let (steps, mut dice) = (self.steps(), Dice(words.next().unwrap_or(0)));
-        let mut setting = dice.pick(&self.settings());
+        let (groups, mut dice) = (self.groups(), Dice(words.next().unwrap_or(0)));
+        let group = if dice.one_in(3) { dice.below(groups.len() as u32) } else { 0 };
+        let Group { steps, settings } = &groups[group as usize];
+        let mut setting = dice.pick(settings);
         if setting.crowd > 0 {
             setting.crowd = (1 << dice.pick(&[7, 8, 8, 10])) - dice.below(5);
         }
@@ -82,31 +107,66 @@ impl Generator {
         program
     }
 
-    fn settings(&self) -> Vec<Setting> {
-        let plain = Setting { kind: Kind::Plain, crowd: 0, is_mirrored: false };
-        let kinds = Kind::VARIANTS.iter().filter(|kind| self.features.is_superset(kind.needs()));
-        let mut settings = Vec::from_iter(kinds.map(|&kind| Setting { kind, ..plain }));
+    fn groups(&self) -> Vec<Group> {
+        use Operation::*;
+        let of_kinds = |kinds: &[Kind]| {
+            let kinds = kinds.iter().filter(|kind| self.features.is_superset(kind.needs()));
+            Vec::from_iter(kinds.map(|&kind| Setting { kind, crowd: 0, is_mirrored: false }))
+        };
+        let mut settings = of_kinds(&[
+            Kind::Plain,
+            Kind::Traced,
+            Kind::OwnCount,
+            Kind::Block,
+            Kind::Tagged,
+            Kind::Immortal,
+        ]);
+        let plain = settings[0];
         settings.insert(1, Setting { is_mirrored: true, ..plain });
         // Past a count of 8 bits, which is as many as some runtimes keep in the object.
         let can_crowd = self.features.is_superset(Feature::Bulk | Feature::Retain);
         settings.extend(can_crowd.then_some(Setting { crowd: 255, ..plain }));
-        settings
+
+        // A copy is a retain and then a call that is here already.
+        let is_owning = |it: Operation| !it.row().needs.is_disjoint(Feature::OWNING);
+        let owning = |it: Operation| is_owning(it) && !it.has(Effect::Copies);
+        let of_blocks = |it: Operation| it.has(Effect::TakesBlock);
+        let common = Retain | Release | StoreWeak | Load;
+        let mut groups =
+            vec![Group { steps: self.steps(|it| !is_owning(it) && !of_blocks(it)), settings }];
+        for (is_special, kinds) in [
+            (&owning as &dyn Fn(_) -> _, &[Kind::Plain][..]),
+            (&of_blocks, &[Kind::Block, Kind::ByrefBlock]),
+        ] {
+            if self.steps(is_special).len() > 1 {
+                groups.push(Group {
+                    steps: self.steps(|it| is_special(it) || common.contains(it)),
+                    settings: of_kinds(kinds),
+                });
+            }
+        }
+        groups
     }
 
-    /// Each call that a side can make, with the statements that it needs around it.
-    fn steps(&self) -> Vec<Vec<Statement>> {
+    /// Each call of the `wanted` operations that a side can make, with the statements that it needs
+    /// around it.
+    fn steps(&self, wanted: impl Fn(Operation) -> bool) -> Vec<Vec<Statement>> {
         let in_side = Context { in_race: true, in_side: true, ..Context::default() };
         // An `associate` is dozens of `attach` calls.
         let is_usable = |operation: &Operation| {
             let row = operation.row();
             row.word.is_some()
+                && wanted(*operation)
                 && *operation != Operation::Associate
                 && self.features.is_superset(row.needs)
         };
         let operations = || Operation::ALL.iter().copied().filter(is_usable);
         let mut steps = vec![vec![Statement::plain_object(RESULT)]];
         for operation in operations() {
-            for call in calls(operation).into_iter().filter(|it| in_side.objection(it).is_none()) {
+            let can_run = |it: &Statement| {
+                in_side.objection(it).is_none() && self.features.is_superset(it.features())
+            };
+            for call in calls(operation).into_iter().filter(can_run) {
                 let claims = operations()
                     .filter(|it| it.has(Effect::Claims) && operation.has(Effect::Returns));
                 let claims = claims.map(|claim| match claim.row().form.assigns() {
@@ -129,12 +189,21 @@ impl Generator {
 fn calls(operation: Operation) -> Vec<Statement> {
     let nil = Operand::Nil;
     let operands: Vec<(Operand, Operand)> = match operation.row().form {
+        Form::Sets if operation.has(Effect::Atomic) => {
+            vec![(COMMON.into(), HELD.into()), (COMMON.into(), nil)]
+        }
+        // The first association of an object may change its class or its flags.
+        Form::Sets if operation == Operation::Attach => {
+            let on = |owner: Var| operation.with_key(owner, OWN_KEY, B);
+            return vec![operation.assign(OWNER, HELD), on(COMMON), on(HELD)];
+        }
+        Form::Gets if operation != Operation::Get => vec![(nil, COMMON.into())],
+        Form::Takes(Sort::Strong) if operation == Operation::Detach => vec![(nil, OWNER.into())],
         Form::Takes(Sort::Strong) => vec![(nil, HELD.into())],
         Form::Assigns(Sort::Strong, Sort::Strong) if operation == Operation::StoreStrong => {
             vec![(RESULT.into(), HELD.into()), (HELD.into(), nil)]
         }
         Form::Assigns(Sort::Strong, Sort::Strong) => vec![(RESULT.into(), HELD.into())],
-        Form::TakesTwo(..) => vec![(OWNER.into(), HELD.into())],
         Form::Assigns(Sort::Weak, Sort::Strong) => {
             let stores = [(SHARED, HELD.into()), (SHARED, B.into()), (SHARED, nil)];
             let all = stores.into_iter().chain([(FRESH, HELD.into()), (ON_B, HELD.into())]);
@@ -166,7 +235,12 @@ fn program(mut sides: Vec<Vec<Statement>>, setting: Setting) -> Program {
         _ => var,
     };
     for (number, side) in sides.iter_mut().enumerate() {
-        walk_mut(side, &mut |statement| statement.vars_mut(|_, var| *var = own(*var, number)));
+        walk_mut(side, &mut |statement| {
+            statement.vars_mut(|_, var| *var = own(*var, number));
+            if let Statement::Do { key: key @ OWN_KEY, .. } = statement {
+                *key = Index::At(1 + number as u32);
+            }
+        });
     }
     let mut race = Race::of(sides);
     // A move need not be atomic with another read, so that becomes a copy.
@@ -192,6 +266,24 @@ fn program(mut sides: Vec<Vec<Statement>>, setting: Setting) -> Program {
     let uses_b = copies(Sort::Strong, B).len() + copies(Sort::Weak, ON_B).len() > 0;
     let mut statements = Vec::from_iter([new(A)].into_iter().chain(uses_b.then(|| new(B))));
     statements.extend(copies(Sort::Strong, OWNER).into_iter().map(Statement::plain_object));
+    statements.extend(copies(Sort::Strong, COMMON).into_iter().map(Statement::plain_object));
+    // The shared association and the shared slot each start with the only reference to a value.
+    for (setter, is_association) in [(Operation::AttachAtomic, true), (Operation::SetAtomic, false)]
+    {
+        let mut is_used = false;
+        walk(&race.sides, &mut |statement| {
+            let is_shared = |it: Operation| it.has(Effect::Atomic) || it == Operation::Attached;
+            is_used |= statement
+                .operation()
+                .is_some_and(|it| is_shared(it) && it.has(Effect::Associates) == is_association);
+        });
+        let first = [
+            Statement::plain_object(FIRST_VALUE),
+            setter.assign(COMMON, FIRST_VALUE),
+            Operation::Release.of(FIRST_VALUE),
+        ];
+        statements.extend(first.into_iter().filter(|_| is_used));
+    }
     for (var, object) in [(SHARED, A), (ON_A, A), (ON_B, B)] {
         statements.extend(
             copies(Sort::Weak, var).iter().map(|&it| Operation::StoreWeak.assign(it, object)),

@@ -31,7 +31,7 @@ const BLOCKS: [(Choice, usize, Option<Feature>); 4] = [
 const THREADS: usize = 3;
 const POOL_NAMES: u32 = 5;
 /// How deeply generated blocks nest.
-const NESTING: u32 = 4;
+pub(super) const NESTING: u32 = 4;
 
 /// What is probably true when the next statement runs.
 #[derive(Clone, Copy, Default)]
@@ -63,41 +63,55 @@ pub(super) struct Writer<W> {
     words: W,
     menu: Vec<Choice>,
     claims: Vec<Operation>,
-    kinds: Vec<Kind>,
+    /// The operations on members.
+    pub accessors: Vec<Operation>,
+    pub kinds: Vec<Kind>,
     pub belief: Belief,
     pub arrays: Arrays,
+    /// The owner and key that were last used, which the next statements will probably use too.
+    pub focus: Option<(Var, Index)>,
     /// How many pools each other thread has open.
     thread_pools: [u32; THREADS],
 }
 
 impl<W: Iterator<Item = u64>> Writer<W> {
     pub fn new(mix: Mix, words: W) -> Self {
-        let mut menu = Vec::with_capacity(96);
+        let mut menu = Vec::with_capacity(128);
         for (choice, weight, needs) in BLOCKS {
             if needs.is_none_or(|feature| mix.features.contains(feature)) {
                 let boost = if mix.threaded && choice == Choice::On { 4 } else { 1 };
                 menu.extend(std::iter::repeat_n(choice, weight * boost));
             }
         }
-        let mut claims = Vec::new();
+        let (mut claims, mut accessors) = (Vec::new(), Vec::new());
         for &operation in Operation::ALL {
             let row = operation.row();
             if mix.features.is_superset(row.needs) {
                 menu.extend(std::iter::repeat_n(Choice::Do(operation), row.weight));
                 if operation.has(Effect::Claims) {
                     claims.extend(std::iter::repeat_n(operation, row.weight));
+                } else if operation.has_owner() {
+                    accessors.extend(std::iter::repeat_n(operation, row.weight));
                 }
             }
         }
-        let mut kinds = Vec::with_capacity(24);
+        let mut kinds = Vec::with_capacity(32);
         for &kind in Kind::VARIANTS.iter().filter(|kind| mix.features.is_superset(kind.needs())) {
-            kinds.extend(std::iter::repeat_n(kind, if kind.is_mortal() { 4 } else { 1 }));
+            let weight = match kind {
+                Kind::Plain => 8,
+                Kind::Traced | Kind::OwnCount => 6,
+                Kind::Block => 3,
+                _ => 1,
+            };
+            kinds.extend(std::iter::repeat_n(kind, weight));
         }
         Self {
             mix,
             words,
             menu,
             claims,
+            accessors,
+            focus: None,
             kinds,
             belief: Belief::default(),
             arrays: Arrays::default(),
@@ -139,10 +153,14 @@ impl<W: Iterator<Item = u64>> Writer<W> {
 
     fn statement(&mut self, out: &mut Vec<Statement>, choice: Choice, dice: &mut Dice, site: Site) {
         // Switching threads takes as long as a hundred calls.
-        let may_switch = !site.context.in_dealloc && !site.context.on_thread && site.runs <= 4;
+        let may_switch = !site.context.on_thread && site.runs <= 4;
         let statement = match choice {
             Choice::Repeat | Choice::On | Choice::RunLoop if site.nesting >= NESTING => return,
             Choice::On | Choice::Do(Operation::Exit) if !may_switch => return,
+            Choice::Do(Operation::Exit) if site.context.in_dealloc => return,
+            Choice::Do(operation) if operation.has_owner() => {
+                return self.member(out, operation, dice, site);
+            }
             Choice::Do(operation) => return self.operation(out, operation, dice, site),
             Choice::Repeat => return self.bulk(out, dice, site),
             Choice::New => self.new_object(dice, site),
@@ -173,6 +191,9 @@ impl<W: Iterator<Item = u64>> Writer<W> {
             self.ensure_pool(out, site);
         }
         let from = match operation.row().sorts {
+            _ if operation.has(Effect::TakesBlock) && dice.one_in(2) => {
+                self.new_block(out, dice, site).into()
+            }
             [_, Some(Sort::Strong)] => self.object(out, operation, dice, site),
             [_, Some(Sort::Weak)] => self.weak_source(out, dice, site).into(),
             [_, Some(Sort::Pool)] if self.belief.pools > 0 => {
@@ -211,16 +232,15 @@ impl<W: Iterator<Item = u64>> Writer<W> {
         site: Site,
     ) {
         let to = match operation.row().form {
-            Form::Bare | Form::Takes(_) | Form::Defines(_) => Operand::Nil,
-            Form::TakesTwo(..) => self.strong_source(out, dice, site).into(),
+            Form::Bare | Form::Takes(_) | Form::Sets | Form::Gets => Operand::Nil,
             Form::MayAssign(..) if dice.one_in(2) => Operand::Nil,
-            // A copy or a move needs a variable that is not registered.
-            Form::Assigns(Sort::Weak, Sort::Weak) => {
+            // A copy or a move needs a variable that is not registered, and so does filling with zeros.
+            Form::Assigns(Sort::Weak, Sort::Weak) | Form::Defines(_) => {
                 self.weak_target(dice, site, !self.belief.weak).into()
             }
             Form::Assigns(Sort::Weak, _) => self.weak_target(dice, site, 0).into(),
             Form::Assigns(..) | Form::MayAssign(..) => {
-                match from == Operand::Dying || site.context.in_dealloc && dice.one_in(6) {
+                match from.is_dying() || site.context.in_dealloc && dice.one_in(6) {
                     true => Operand::Local,
                     false => self.strong_target(dice, site).into(),
                 }
@@ -304,16 +324,39 @@ impl<W: Iterator<Item = u64>> Writer<W> {
         if !may_have_body || site.runs > super::bulk::LARGE || !dice.one_in(4) {
             return statement;
         }
-        let outside = self.belief;
+        let count = dice.pick(&[1, 1, 2, 2, 3, 4, 6]);
+        self.with_body(to, kind, site, |writer, body, site| writer.statements(body, count, site))
+    }
+
+    /// `to = new kind`, with the dealloc body that `write` gives it.
+    pub fn with_body(
+        &mut self,
+        to: Var,
+        kind: Kind,
+        site: Site,
+        write: impl FnOnce(&mut Self, &mut Vec<Statement>, Site),
+    ) -> Statement {
+        let (outside, mut body) = (self.belief, Vec::with_capacity(4));
         self.belief = Belief { pools: 0, has_outer_pool: true, has_result: false, ..outside };
         let site = Site { pool_base: 1 + (2 + THREADS as u32) * POOL_NAMES + site.nesting, ..site };
-        let statement = self.block(statement, dice.pick(&[1, 1, 2, 2, 3, 4, 6]), site);
+        write(self, &mut body, site.inside(&Statement::plain_object(to)));
         self.belief = outside;
-        statement
+        Statement::New { to, kind, body }
+    }
+
+    /// A variable that has just been given a block.
+    pub fn new_block(&mut self, out: &mut Vec<Statement>, dice: &mut Dice, site: Site) -> Var {
+        let (to, kind) = (self.strong_target(dice, site), dice.pick(&self.kinds));
+        out.push(Statement::New {
+            to,
+            kind: if kind.is_block() { kind } else { Kind::Block },
+            body: Vec::new(),
+        });
+        to
     }
 
     /// An object for `operation` to act on.
-    fn object(
+    pub fn object(
         &mut self,
         out: &mut Vec<Statement>,
         operation: Operation,
@@ -326,7 +369,11 @@ impl<W: Iterator<Item = u64>> Writer<W> {
         match dice.below(12) {
             11 => Operand::Nil,
             0..4 if site.context.in_dealloc && self.has(Feature::DyingSelf) => {
-                if unbalances && !self.mix.reckless { Operand::Local } else { Operand::Dying }
+                match dice.one_in(4) {
+                    _ if unbalances && !self.mix.reckless => Operand::Local,
+                    true => Operand::Parent,
+                    false => Operand::Dying,
+                }
             }
             4 if site.context.in_dealloc => Operand::Local,
             _ if may_borrow && dice.one_in(result_odds) => Operand::Result,
@@ -354,7 +401,11 @@ impl<W: Iterator<Item = u64>> Writer<W> {
 
     /// A weak variable that is probably registered, which is initialised first if none is.
     pub fn weak_source(&mut self, out: &mut Vec<Statement>, dice: &mut Dice, site: Site) -> Var {
-        if self.belief.weak == 0 {
+        if self.belief.weak == 0 && self.has(Feature::Zeroed) && dice.one_in(6) {
+            let to = self.weak_target(dice, site, 0);
+            out.push(Operation::Zero.assign(to, Operand::Nil));
+            return to;
+        } else if self.belief.weak == 0 {
             let from = self.strong_source(out, dice, site);
             let to = self.weak_target(dice, site, 0);
             out.push(Operation::StoreWeak.assign(to, from));

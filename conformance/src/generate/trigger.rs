@@ -6,11 +6,14 @@
 //! another. Both are worked out on the model, so they depend on nothing but a script's text.
 
 use super::shrink::is_spread;
-use crate::lang::{Effect, Feature, Features, Kind, Operation, Plan, Script, Sort, Statement};
+use crate::lang::{
+    Effect, Feature, Features, Form, Kind, Operation, Plan, Script, Sort, Statement,
+};
 use crate::lang::{statement_text, walk};
 use crate::run::Reference;
-use crate::trace::{Call, Event, Object, Observer, Step};
+use crate::trace::{Call, Event, Member, Object, Observer, Step};
 use enumset::{EnumSet, EnumSetType};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
@@ -23,7 +26,7 @@ const SLACK: u32 = 8;
 #[derive(Debug, EnumSetType, PartialOrd, Ord, Serialize, Deserialize)]
 enum Circumstance {
     Any,
-    /// A weak store whose object has another weak variable, or a pop of a pool inside another.
+    /// A weak store whose object has another weak variable, a set of a member that has a value, or a pop of a pool inside another.
     Second,
     /// A destroy whose object is alive, or a pop with pools still open inside.
     Early,
@@ -79,8 +82,17 @@ impl Profile {
             for &part in parts(operation) {
                 self.add(part, kind, circumstances);
             }
+            for kind in special_kinds(kind) {
+                self.add(operation, kind, circumstances);
+            }
         }
     }
+}
+
+/// The other kinds whose path a runtime may take for this one. Whether a fault of plain objects
+/// reaches a kind is found by trying.
+fn special_kinds(kind: Kind) -> impl Iterator<Item = Kind> {
+    kind.plainer().iter().copied().filter(|&it| it != Kind::Plain)
 }
 
 /// The calls that a runtime may build this one from, and whose faults it may so share.
@@ -89,6 +101,7 @@ fn parts(operation: Operation) -> &'static [Operation] {
     match operation {
         RetainAutorelease => &[Retain, Autorelease],
         StoreStrong | Attach => &[Retain, Release],
+        StoreSlot => &[StoreStrong],
         LoadAutorelease => &[Load, Autorelease],
         StoreWeak | InitWeakOrNil | Copy => &[InitWeak],
         Associate => &[Attach],
@@ -199,6 +212,7 @@ struct Profiler {
     objects: Vec<Known>,
     /// What each weak variable holds.
     weak: Vec<Object>,
+    members: FxHashMap<Member, Object>,
     deallocs: Vec<Object>,
     /// The statements that are running, and whether each is a side of a race.
     statements: Vec<(*const Statement, bool)>,
@@ -225,6 +239,7 @@ impl Profiler {
             calls: keeps_calls.then(Vec::new),
             objects: vec![Known::default()],
             weak: vec![Object::NIL; plan.slots(Sort::Weak)],
+            members: FxHashMap::default(),
             deallocs: Vec::new(),
             statements: Vec::new(),
             stores_unretained: false,
@@ -243,12 +258,12 @@ impl Profiler {
         let (operation, [to_sort, from_sort]) = (call.operation, call.operation.row().sorts);
         let (writes_weak, reads_weak) =
             (to_sort == Some(Sort::Weak), from_sort == Some(Sort::Weak));
+        let is_set = operation.row().form == Form::Sets;
         let object = if reads_weak { self.weak[call.from as usize] } else { call.object };
         let old = match () {
             () if writes_weak => self.weak[call.to as usize],
-            () if operation == Operation::StoreStrong || operation == Operation::Attach => {
-                call.replaced()
-            }
+            () if operation == Operation::StoreStrong => call.replaced(),
+            () if is_set => self.members.insert(call.member(), object).unwrap_or_default(),
             () => Object::NIL,
         };
         let mut known = self.objects[object.index()];
@@ -264,6 +279,7 @@ impl Profiler {
             (
                 Circumstance::Second,
                 writes_weak && known.weak_variables > 0 && old != object
+                    || is_set && old != Object::NIL
                     || is_pop && call.depth() > 0,
             ),
             (
@@ -275,10 +291,7 @@ impl Profiler {
             (Circumstance::AtCallSite, call.returned_by.is_some()),
             (Circumstance::Later, is_claim && call.returned_by.is_none()),
             (Circumstance::Same, !is_nil && old == object),
-            (
-                Circumstance::OfNil,
-                is_nil && (call.takes_an_object() || writes_weak) && operation != Operation::Attach,
-            ),
+            (Circumstance::OfNil, is_nil && (call.takes_an_object() || writes_weak) && !is_set),
             // A port may tear an object down while it runs other deallocs.
             (Circumstance::OfDying, known.is_dying || known.is_gone && !self.deallocs.is_empty()),
             (Circumstance::Unspecified, std::mem::take(&mut self.is_unspecified)),
@@ -318,7 +331,9 @@ impl Profiler {
             writes_weak,
         ];
         self.sizes.iter_mut().zip(grows).for_each(|(size, grows)| *size += u32::from(grows));
-        self.profile.features |= known.kind.needs();
+        self.profile
+            .features
+            .extend(special_kinds(known.kind).chain([known.kind]).flat_map(Kind::needs));
         self.profile.features.extend(fills_pool.then_some(Feature::Pools));
         self.profile.features.extend(writes_weak.then_some(Feature::Weak));
         match operation {

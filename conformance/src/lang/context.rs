@@ -3,7 +3,7 @@
 //! The executor skips a misplaced statement, so no program is invalid. But one in a script is a
 //! mistake, so the parser refuses it, and the generator and shrinker never write one.
 
-use super::{Effect, Index, Operand, Operation, Race, Sort, Statement};
+use super::{Effect, Form, Index, Operand, Operation, Race, Sort, Statement};
 
 /// The blocks that a statement is inside.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,7 +22,7 @@ impl Context {
         let outside_loop = Self { in_run_loop: false, ..self };
         match statement {
             Statement::New { .. } => Self { in_dealloc: true, ..outside_loop },
-            Statement::On { .. } => Self { on_thread: true, ..outside_loop },
+            Statement::On { .. } => Self { on_thread: true, in_dealloc: false, ..outside_loop },
             Statement::RunLoop(_) => Self { in_run_loop: true, ..self },
             Statement::Repeat { .. } => Self { in_repeat: true, ..self },
             Statement::Race(_) => Self { in_race: true, ..self },
@@ -33,14 +33,15 @@ impl Context {
 
     /// Why `statement` cannot stand here, apart from what its block holds.
     pub fn objection(self, statement: &Statement) -> Option<&'static str> {
-        let mut uses_i = false;
-        statement.vars(|_, var| uses_i |= var.index == Index::Loop);
-        let (to, from) = match *statement {
-            Statement::Do { to, from, .. } => (to, from),
-            _ => (Operand::Nil, Operand::Nil),
+        let (to, from, mut uses_i) = match *statement {
+            Statement::Do { to, from, key, .. } => (to, from, key == Index::Loop),
+            _ => (Operand::Nil, Operand::Nil, false),
         };
+        statement.vars(|_, var| uses_i |= var.index == Index::Loop);
         let operation = statement.operation();
-        let names_dealloc = to == Operand::Local || matches!(from, Operand::Dying | Operand::Local);
+        let names_dealloc = [to, from].iter().any(|&it| it == Operand::Local || it.is_dying());
+        let form = operation.map(|it| it.row().form);
+        let owner = if form == Some(Form::Sets) { to } else { from };
         let changes_thread =
             matches!(statement, Statement::On { .. }) || operation == Some(Operation::Exit);
         let is_body_of_immortal = matches!(statement, Statement::New { kind, body, .. } if !kind.is_mortal() && !body.is_empty());
@@ -51,7 +52,7 @@ impl Context {
             (uses_i && !self.in_repeat, "`i` has a value only inside `repeat`"),
             (names_dealloc && !self.in_dealloc, "`self` and `local` exist only in a dealloc body"),
             (
-                from == Operand::Dying && matches!(statement.target(), Some((Sort::Strong, _))),
+                from.is_dying() && matches!(statement.target(), Some((Sort::Strong, _))),
                 "`self` must not outlive its dealloc, so only `local` can hold it",
             ),
             (
@@ -59,7 +60,14 @@ impl Context {
                 "`result` is borrowed, so it has no reference to give up; claim it first",
             ),
             (is_body_of_immortal, "this kind of object is never deallocated, so it takes no body"),
-            (changes_thread && self.in_dealloc, "a dealloc body cannot switch or end threads"),
+            (
+                owner == Operand::Result && operation.is_some_and(Operation::has_owner),
+                "`result` is borrowed, so nothing would keep it during this call; claim it first",
+            ),
+            (
+                operation == Some(Operation::Exit) && self.in_dealloc,
+                "a dealloc body cannot end a thread",
+            ),
             (
                 changes_thread && self.on_thread,
                 "threads are switched and ended from outside any `on` block",
@@ -81,6 +89,10 @@ impl Context {
             (
                 matches!(operation, Some(Operation::Count | Operation::Peek)) && self.in_side,
                 "what this reads means nothing during a race",
+            ),
+            (
+                operation == Some(Operation::SetClass) && self.in_side,
+                "changing a class need not be atomic, so it cannot be in a race",
             ),
             (
                 operation == Some(Operation::StoreUnretained) && !self.in_side,

@@ -58,7 +58,7 @@ pub enum Feature {
     Send,
     /// Giving an object many associated objects of the port's own.
     Associate,
-    /// `objc_setAssociatedObject`, which makes one of the script's objects own another.
+    /// `objc_setAssociatedObject`, with one key and the policy that retains and is not atomic.
     Attach,
     /// [`Kind::Traced`](crate::Kind::Traced).
     Traced,
@@ -111,6 +111,10 @@ pub enum Feature {
     RetainBlock,
     /// `_Block_copy` and `_Block_release`.
     BlockCalls,
+    /// Strong variables in objects, which their deallocs release.
+    Slots,
+    /// Weak variables that are filled with zeros, and never initialised.
+    Zeroed,
 }
 
 impl Feature {
@@ -144,6 +148,21 @@ impl Feature {
             | Self::Races
             | Self::Soaks
             | Self::Peek
+            | Self::Slots
+            | Self::Zeroed
+    );
+
+    /// All that makes an object own another, or gives it state outside itself.
+    pub(crate) const OWNING: Features = enum_set!(
+        Self::Attach
+            | Self::Associate
+            | Self::Associations
+            | Self::Slots
+            | Self::Properties
+            | Self::FusedSetters
+            | Self::CopyValues
+            | Self::Synchronize
+            | Self::SetClass
     );
 
     /// Entry points that belong together. A library that has only part of a family has probably
@@ -184,14 +203,21 @@ impl Feature {
             | Self::WeakOrNil
             | Self::Copy
             | Self::Move
-            | Self::Peek => weak,
+            | Self::Peek
+            | Self::Zeroed => weak,
             Self::LoadAutorelease => weak | Self::Pools,
             Self::DyingSelf => Self::Bodies.into(),
             Self::Races => Self::Retain.into(),
             Self::Associations => Self::Attach | Self::Pools,
-            Self::Properties => Self::StoreStrong | Self::Pools,
-            Self::FusedSetters => Self::Properties | Self::StoreStrong | Self::Pools,
-            Self::RetainBlock | Self::BlockCalls => Self::Block.into(),
+            Self::Slots => Self::StoreStrong.into(),
+            Self::Properties => Self::Slots | Self::StoreStrong | Self::Pools,
+            Self::FusedSetters => Self::Properties.prerequisites() | Self::Properties,
+            Self::ByrefBlock
+            | Self::NestedBlock
+            | Self::CapturingBlock
+            | Self::GlobalBlock
+            | Self::RetainBlock
+            | Self::BlockCalls => Self::Block.into(),
             _ => Features::empty(),
         }
     }

@@ -87,15 +87,16 @@ impl Kind {
     pub(crate) fn plainer(self) -> &'static [Self] {
         match self {
             Self::Plain => &[],
-            Self::Traced | Self::OwnCount | Self::Block | Self::Tagged | Self::Immortal => {
-                &[Self::Plain]
-            }
+            Self::Traced
+            | Self::OwnCount
+            | Self::Block
+            | Self::Tagged
+            | Self::Immortal
+            | Self::Class => &[Self::Plain],
             Self::Subclass => &[Self::Plain, Self::OwnCount],
-            Self::ByrefBlock | Self::NestedBlock | Self::CapturingBlock => {
+            Self::ByrefBlock | Self::NestedBlock | Self::CapturingBlock | Self::GlobalBlock => {
                 &[Self::Plain, Self::Block]
             }
-            Self::GlobalBlock => &[Self::Plain, Self::Block, Self::Immortal],
-            Self::Class => &[Self::Plain, Self::Immortal],
         }
     }
 }

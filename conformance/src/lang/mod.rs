@@ -22,12 +22,13 @@ pub use cleanup::{clear_weak_variables_last, spell_out_cleanup, with_cleanup};
 pub use context::Context;
 pub use feature::{Feature, Features};
 pub use kind::Kind;
+pub(crate) use operation::setters;
 pub use operation::{Effect, Form, Gives, Operation, Operations, Sort};
 pub use plan::{Array, Plan};
 pub use print::statement_text;
 pub use program::{
     Expectation, Index, MAX_NESTING, MAX_STEPS, MAX_THREADS, MAX_VARIABLES, Operand, Program,
-    Statement, Var, walk, walk_mut,
+    SLOTS, Statement, Var, walk, walk_mut,
 };
 pub use race::{Race, Turn};
 pub use script::Script;

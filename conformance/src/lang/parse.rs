@@ -190,8 +190,10 @@ impl Parser<'_> {
         Ok(if let Some(operation) = self.verb(|form| !matches!(form, Form::Assigns(..))) {
             match operation.row().form {
                 Form::Defines(sort) => operation.assign(self.var(sort)?, Operand::Nil),
-                Form::TakesTwo(sort, _) => {
-                    operation.assign(self.var(sort)?, self.source(operation)?)
+                Form::Sets => operation.with_key(self.operand()?, self.key()?, self.operand()?),
+                Form::Gets => {
+                    let owner = self.operand()?;
+                    operation.with_key(Operand::Nil, self.key()?, owner)
                 }
                 _ => operation.of(self.source(operation)?),
             }
@@ -338,7 +340,24 @@ impl Parser<'_> {
             _ => return Ok(self.var(Sort::Strong)?.into()),
         };
         self.lexer.advance();
-        Ok(operand)
+        if operand != Operand::Dying || !self.lexer.eat_mark('[') {
+            return Ok(operand);
+        }
+        let level = self.lexer.number(1)?;
+        self.lexer.mark(']')?;
+        Ok(if level == 0 { Operand::Dying } else { Operand::Parent })
+    }
+
+    /// What may follow an owner.
+    fn key(&mut self) -> Parsed<Index> {
+        if self.lexer.eat_mark('.') { self.index() } else { Ok(Index::At(0)) }
+    }
+
+    fn index(&mut self) -> Parsed<Index> {
+        match self.lexer.eat_word("i") {
+            true => Ok(Index::Loop),
+            false => self.lexer.number(MAX_VARIABLES as u32).map(Index::At),
+        }
     }
 
     fn var(&mut self, sort: Sort) -> Parsed<Var> {
@@ -367,10 +386,7 @@ impl Parser<'_> {
         if !self.lexer.eat_mark('[') {
             return Ok(Var::plain(name));
         }
-        let index = match self.lexer.eat_word("i") {
-            true => Index::Loop,
-            false => Index::At(self.lexer.number(MAX_VARIABLES as u32)?),
-        };
+        let index = self.index()?;
         self.lexer.mark(']')?;
         Ok(Var { name, index })
     }

@@ -145,10 +145,7 @@ impl<'p> Plan<'p> {
     #[inline]
     pub fn slot(&self, sort: Sort, var: Var, i: u32) -> u32 {
         let base = self.bases[usize::from(var.name)][sort as usize];
-        base + match var.index {
-            Index::At(index) => index,
-            Index::Loop => i,
-        }
+        base + var.index.value(i)
     }
 
     /// The spelling of an array's name: its author's, or one by order of appearance.

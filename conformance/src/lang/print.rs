@@ -121,10 +121,16 @@ pub fn statement_text(plan: &Plan, statement: &Statement) -> String {
         Operand::Var(name) => var(sort, name),
         Operand::Local => "local".into(),
         Operand::Dying => "self".into(),
+        Operand::Parent => "self[1]".into(),
         Operand::Result => "result".into(),
     };
     match *statement {
-        Statement::Do { operation, to, from } => {
+        Statement::Do { operation, to, from, key } => {
+            let key = match key {
+                Index::At(0) => String::new(),
+                Index::At(key) => format!(".{key}"),
+                Index::Loop => ".i".into(),
+            };
             let row = operation.row();
             let verb = row.word.expect("a statement's operation has a word");
             // Alone, the verb would be read as a variable of the same name.
@@ -137,7 +143,8 @@ pub fn statement_text(plan: &Plan, statement: &Statement) -> String {
             };
             let call = format!("{verb} {source}").trim().to_owned();
             match row.form {
-                Form::TakesTwo(sort, _) => format!("{verb} {} {source}", operand(sort, to)),
+                Form::Sets => format!("{verb} {}{key} {source}", operand(Sort::Strong, to)),
+                Form::Gets => call + &key,
                 Form::Defines(sort) => format!("{verb} {}", operand(sort, to)),
                 Form::Assigns(sort, _) | Form::MayAssign(sort, _) if to != Operand::Nil => {
                     format!("{} = {call}", operand(sort, to))

@@ -18,6 +18,9 @@ pub const MAX_VARIABLES: u64 = 5_000_000;
 /// How deeply blocks can nest.
 pub const MAX_NESTING: usize = 64;
 
+/// How many slots each object has. A slot's key is taken modulo this.
+pub const SLOTS: u32 = 4;
+
 /// A list of statements.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Program {
@@ -74,13 +77,24 @@ impl Var {
     }
 }
 
-/// A position in an array of variables.
+/// A position in an array of variables, or the key of an object's member.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Index {
     /// A fixed one.
     At(u32),
     /// `i`: the index of the innermost repeat. A dealloc body keeps the one it was made under.
     Loop,
+}
+
+impl Index {
+    /// Its value when `i` has this one.
+    #[inline]
+    pub fn value(self, i: u32) -> u32 {
+        match self {
+            Self::At(index) => index,
+            Self::Loop => i,
+        }
+    }
 }
 
 /// What an operation acts on, or assigns to.
@@ -94,8 +108,18 @@ pub enum Operand {
     Local,
     /// `self`: the object whose dealloc is running.
     Dying,
+    /// `self[1]`: the object in whose dealloc body this one's is running, or nil.
+    Parent,
     /// The object that this thread last returned or autoreleased, while that is safe to borrow.
     Result,
+}
+
+impl Operand {
+    /// Whether it names an object whose dealloc is running.
+    #[inline]
+    pub fn is_dying(self) -> bool {
+        matches!(self, Self::Dying | Self::Parent)
+    }
 }
 
 impl From<Var> for Operand {
@@ -124,8 +148,9 @@ pub enum Expectation {
 /// One statement. Assigning to a strong variable releases its old value afterwards.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Statement {
-    /// `to = word from`, or whichever part of that the operation's form has
-    Do { operation: Operation, to: Operand, from: Operand },
+    /// `to = word from`, or whichever part of that the operation's form has. Only a member has a
+    /// `key` other than 0.
+    Do { operation: Operation, to: Operand, from: Operand, key: Index },
     /// `to = new kind { body }`, where the body runs in the object's dealloc
     New { to: Var, kind: Kind, body: Vec<Statement> },
     /// `repeat times step stride { body }`, where `i` goes up by `stride`, modulo `times`
@@ -150,7 +175,17 @@ impl Operation {
 
     /// The statement `to = word from`.
     pub fn assign(self, to: impl Into<Operand>, from: impl Into<Operand>) -> Statement {
-        Statement::Do { operation: self, to: to.into(), from: from.into() }
+        self.with_key(to, Index::At(0), from)
+    }
+
+    /// The statement `word to.key from`, or `word from.key`.
+    pub fn with_key(
+        self,
+        to: impl Into<Operand>,
+        key: Index,
+        from: impl Into<Operand>,
+    ) -> Statement {
+        Statement::Do { operation: self, to: to.into(), from: from.into(), key }
     }
 }
 
@@ -161,7 +196,7 @@ macro_rules! visit_vars {
         #[inline]
         pub fn $name(&$($mut)? self, mut visit: impl FnMut(Sort, &$($mut)? Var)) {
             match self {
-                Self::Do { operation, to, from } => {
+                Self::Do { operation, to, from, .. } => {
                     let [to_sort, from_sort] = operation.row().sorts;
                     if let (Operand::Var(var), Some(sort)) = (from, from_sort) {
                         visit(sort, var);
@@ -271,6 +306,18 @@ impl Statement {
         }
     }
 
+    /// The strong variable that it gives a value to, or empties.
+    pub fn changed_variable(&self) -> Option<Var> {
+        match *self {
+            Self::Do { operation, from: Operand::Var(from), .. }
+                if operation.has(Effect::Consumes) =>
+            {
+                Some(from)
+            }
+            _ => self.target().filter(|(sort, _)| *sort == Sort::Strong).map(|(_, var)| var),
+        }
+    }
+
     /// Whether this is a return whose object `next` claims, so that the two make one call site.
     #[inline]
     pub fn is_claimed_by(&self, next: &Self) -> bool {
@@ -291,10 +338,16 @@ impl Statement {
     #[inline]
     pub fn features(&self) -> Features {
         match self {
-            Self::Do { operation, from: Operand::Dying, .. } => {
-                operation.row().needs | Feature::DyingSelf
+            &Self::Do { operation, to, from, key } => {
+                let mut needs = operation.row().needs;
+                if to.is_dying() || from.is_dying() {
+                    needs |= Feature::DyingSelf;
+                }
+                if key != Index::At(0) && operation.has(Effect::Associates) {
+                    needs |= Feature::Associations;
+                }
+                needs
             }
-            Self::Do { operation, .. } => operation.row().needs,
             Self::New { kind, body, .. } if body.is_empty() => kind.needs(),
             Self::New { kind, .. } => kind.needs() | Feature::Bodies,
             Self::Repeat { .. } => Feature::Bulk.into(),

@@ -97,11 +97,13 @@ impl Race {
 fn accesses(statements: &[Statement]) -> Vec<(Sort, Var, Access)> {
     let mut all = Vec::new();
     walk(statements, &mut |statement| {
-        let &Statement::Do { operation, to, from } = statement else {
+        let &Statement::Do { operation, to, from, .. } = statement else {
             return statement.vars(|sort, var| all.push((sort, *var, Access::Exclusive)));
         };
         let of_target = match operation.row().form {
             Form::Assigns(Sort::Weak, Sort::Strong | Sort::Unretained) => Access::WeakStore,
+            // Only the executor can tell whether two sides use one member.
+            Form::Sets => Access::Read,
             _ => Access::Exclusive,
         };
         let of_source = match operation {

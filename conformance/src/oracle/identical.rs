@@ -155,9 +155,16 @@ fn classify(before: &[Event], within: &[Call], expected: Event, observed: Event)
     let reordered =
         (popping || exiting) && matches!(subjects, [Some(one), Some(other)] if one != other);
     let counted = |event| matches!(event, Event::Count(..) | Event::Released(_));
+    let is_associated = |object| {
+        let gives_it =
+            |call: &Call| call.operation.has(Effect::Associates) && call.object == object;
+        before.iter().any(|event| matches!(event, Event::Enter(call) if gives_it(call)))
+    };
+    let are_associated = matches!(subjects, [Some(one), Some(other)] if one != other && is_associated(one) && is_associated(other));
     let particular =
         first_of(&[Rule::CountUnbalancedSelf, Rule::ReturnUnsafeHandOff, Rule::ReturnHandOff]);
     particular.unwrap_or(match () {
+        () if are_associated => Rule::AssociationOrder,
         () if reordered => Rule::PoolOrder,
         () if history.contains(Rule::PoolMissing) => Rule::PoolMissing,
         () if within.last().is_some_and(is_exit) => Rule::PoolThreadExit,

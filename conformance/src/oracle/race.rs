@@ -1,12 +1,12 @@
 //! The *allowed* oracle for calls that overlap: whether some order of them breaks no rule.
 //!
-//! A call on a weak variable must take effect at one moment between its start and its return, which
+//! A call on a weak variable, or an atomic one on a member, must take effect at one moment between its start and its return, which
 //! is linearizability. The judge gives a call its effect when it returns, so this tries each earlier
 //! moment for that return. Counts need no search, since the judge keeps bounds on them.
 
 use super::allowed::Judge;
-use crate::lang::{Plan, Race};
-use crate::trace::{Event, Failure, Observer, Progress, Step};
+use crate::lang::{Effect, Operation, Plan, Race};
+use crate::trace::{Call, Event, Failure, Observer, Progress, Step};
 use rustc_hash::FxHashSet;
 
 /// Judges one run of a program that has a race.
@@ -133,20 +133,22 @@ impl<'a> Search<'_, 'a> {
         }
     }
 
-    /// The returns of the calls on weak variables that may take effect before the next event.
+    /// The returns of the atomic calls that may take effect before the next event.
     fn running_calls(&self, state: &State) -> Vec<usize> {
-        let (mut seen, mut returns) = (0_u32, Vec::new());
-        for (index, &(other, later)) in self.events.iter().enumerate().skip(state.next) {
-            // A thread whose next start or return is a return is in a call.
-            if matches!(later, Event::Enter(_) | Event::Leave(..)) && seen & 1 << other == 0 {
-                seen |= 1 << other;
-                let is_weak =
-                    matches!(later, Event::Leave(call, _) if call.variables().count() > 0);
-                let is_new = index > state.next && !state.early.contains(&index);
-                returns.extend((is_weak && is_new).then_some(index));
-            }
-            if seen.count_ones() as usize == Race::MAX_SIDES {
-                break;
+        // For each side, how many calls it has begun since then, until its running call returns.
+        let (mut depths, mut returns) = ([Some(0); Race::MAX_SIDES + 1], Vec::new());
+        for (index, &(side, later)) in self.events.iter().enumerate().skip(state.next) {
+            let Some(depth) = &mut depths[side] else { continue };
+            if let Event::Enter(_) = later {
+                *depth += 1;
+            } else if let Event::Leave(call, _) = later {
+                let is_running = *depth == 0;
+                *depth -= 1;
+                if is_running {
+                    depths[side] = None;
+                    let is_new = index > state.next && !state.early.contains(&index);
+                    returns.extend((is_atomic(call) && is_new).then_some(index));
+                }
             }
         }
         returns
@@ -163,4 +165,11 @@ impl<'a> Search<'_, 'a> {
             self.furthest = Some((explained, failure));
         }
     }
+}
+
+fn is_atomic(call: Call) -> bool {
+    let operation = call.operation;
+    call.variables().count() > 0
+        || operation.has(Effect::Atomic)
+        || operation == Operation::Attached
 }

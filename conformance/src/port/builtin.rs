@@ -1,8 +1,9 @@
 //! arcspec's own runtime as a port.
 
-use super::{Activity, Claim, Id, Kind, Life, Port, Return, Token};
+use super::{Activity, Claim, Id, Kind, Life, Policy, Port, Return, Setter, Token};
 use crate::lang::{Feature, Features};
 use arcspec_runtime::raw;
+use std::ffi::c_void;
 
 /// The page-based runtime, through the very functions that `libarcrt` exports.
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,8 +26,7 @@ impl Port for Builtin {
         let classes = OwnCount | Subclass | Class | Send | Associate | SetClass;
         // A block is laid out by a C compiler, so blocks are checked through `libarcrt`.
         let blocks = Block | ByrefBlock | NestedBlock | CapturingBlock | GlobalBlock;
-        let owning = Attach | Associations | Properties | FusedSetters | CopyValues | Synchronize;
-        !(classes | blocks | RetainBlock | BlockCalls | owning)
+        !(classes | blocks | RetainBlock | BlockCalls)
     }
 
     #[inline]
@@ -36,8 +36,8 @@ impl Port for Builtin {
             Kind::Traced => {
                 raw::new_traced(Some(Life::on_dealloc), Some(Life::on_release), context)
             }
-            Kind::Tagged => raw::tagged(life.serial()),
             Kind::Immortal => raw::new_immortal(Some(Life::on_dealloc), context),
+            _ if !kind.is_mortal() => raw::tagged(life.serial()),
             _ => raw::new_object(Some(Life::on_dealloc), context),
         }
     }
@@ -81,6 +81,31 @@ impl Port for Builtin {
         }
     }
 
+    unsafe fn set_associated(&self, owner: Id, key: *const c_void, value: Id, policy: Policy) {
+        // SAFETY: `raw` has the same preconditions as the trait.
+        unsafe { raw::set_associated(owner, key, value, policy as usize) }
+    }
+
+    unsafe fn set_property(&self, _: Id, slot: *mut Id, value: Id, setter: Setter) {
+        // SAFETY: `raw` has the same preconditions as the trait.
+        unsafe { raw::set_property(slot, value, setter.is_atomic, setter.copies) }
+    }
+
+    unsafe fn get_property(&self, _: Id, slot: *mut Id, is_atomic: bool) -> Id {
+        // SAFETY: `raw` has the same preconditions as the trait.
+        unsafe { raw::get_property(slot, is_atomic) }
+    }
+
+    unsafe fn sync_enter(&self, object: Id) {
+        // SAFETY: `raw` has the same preconditions as the trait.
+        unsafe { raw::sync_enter(object) };
+    }
+
+    unsafe fn sync_exit(&self, object: Id) {
+        // SAFETY: `raw` has the same preconditions as the trait.
+        unsafe { raw::sync_exit(object) };
+    }
+
     fn memory_outside_malloc(&self) -> usize {
         raw::memory_in_use()
     }
@@ -102,6 +127,8 @@ impl Port for Builtin {
         fn copy_weak(destination: *mut Id, source: *mut Id);
         fn move_weak(destination: *mut Id, source: *mut Id);
         fn destroy_weak(variable: *mut Id);
+        fn get_associated(owner: Id, key: *const c_void) -> Id;
+        fn remove_associated(owner: Id);
         fn retain_count(object: Id) -> usize;
     }
 }

@@ -129,5 +129,7 @@ fn preloaded() -> String {
 }
 
 fn list(operations: Operations) -> String {
-    Vec::from_iter(operations.iter().map(|operation| operation.to_string())).join(" or ")
+    let mut names = Vec::from_iter(operations.iter().map(|operation| operation.to_string()));
+    names.dedup();
+    names.join(" or ")
 }

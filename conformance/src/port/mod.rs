@@ -7,6 +7,7 @@ mod life;
 mod model;
 
 pub use crate::lang::Kind;
+pub use arcspec_model::Policy;
 pub use builtin::Builtin;
 pub(crate) use description::{Description, global_symbol, is_instrumented, usable_features};
 pub use life::Life;
@@ -52,6 +53,17 @@ pub enum Claim {
     Unsafe,
     /// `objc_claimAutoreleasedReturnValue`, whose call site has no marker instruction.
     Unmarked,
+}
+
+/// The call with which a property is set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Setter {
+    /// Whether it is safe against other threads' atomic getters and setters.
+    pub is_atomic: bool,
+    /// Whether it stores a copy. The suite's objects are immutable, so that must retain them.
+    pub copies: bool,
+    /// Whether it is one such as `objc_setProperty_atomic`, and not `objc_setProperty` itself.
+    pub is_fused: bool,
 }
 
 /// A runtime under test.
@@ -235,10 +247,65 @@ pub trait Port {
         unwritten("associate")
     }
 
-    /// Makes a live, plain object own `value` in place of what it did, as `objc_setAssociatedObject`
-    /// does with one key and `OBJC_ASSOCIATION_RETAIN_NONATOMIC`.
-    unsafe fn attach(&self, _owner: Id, _value: Id) {
-        unwritten("attach")
+    /// `objc_setAssociatedObject`. An owner is mortal, and may be in its dealloc. A key is only ever
+    /// compared. Without [`Feature::Associations`](crate::Feature::Associations) there is one key,
+    /// and the policy is [`Policy::RetainNonatomic`].
+    unsafe fn set_associated(&self, _owner: Id, _key: *const c_void, _value: Id, _policy: Policy) {
+        unwritten("set_associated")
+    }
+
+    /// `objc_getAssociatedObject`.
+    unsafe fn get_associated(&self, _owner: Id, _key: *const c_void) -> Id {
+        unwritten("get_associated")
+    }
+
+    /// `objc_removeAssociatedObjects`.
+    unsafe fn remove_associated(&self, _owner: Id) {
+        unwritten("remove_associated")
+    }
+
+    /// `objc_setProperty`, or one of its fused forms. The slot is in the suite's memory, and the
+    /// owner's dealloc releases what is left there.
+    unsafe fn set_property(&self, _owner: Id, _slot: *mut Id, _value: Id, _setter: Setter) {
+        unwritten("set_property")
+    }
+
+    /// `objc_getProperty`.
+    unsafe fn get_property(&self, _owner: Id, _slot: *mut Id, _is_atomic: bool) -> Id {
+        unwritten("get_property")
+    }
+
+    /// `objc_sync_enter`, of null or a mortal object, which may be in its dealloc.
+    unsafe fn sync_enter(&self, _object: Id) {
+        unwritten("sync_enter")
+    }
+
+    /// `objc_sync_exit`.
+    unsafe fn sync_exit(&self, _object: Id) {
+        unwritten("sync_exit")
+    }
+
+    /// Gives a live, plain object a subclass of its class.
+    unsafe fn set_class(&self, _object: Id) {
+        unwritten("set_class")
+    }
+
+    /// `_Block_copy`, of null or a block that is not on the stack.
+    unsafe fn block_copy(&self, block: Id) -> Id {
+        // SAFETY: the caller meets the trait's contract, which is the same for this call.
+        unsafe { self.retain(block) }
+    }
+
+    /// `_Block_release`.
+    unsafe fn block_release(&self, block: Id) {
+        // SAFETY: the caller meets the trait's contract, which is the same for this call.
+        unsafe { self.release(block) }
+    }
+
+    /// `objc_retainBlock`.
+    unsafe fn retain_block(&self, block: Id) -> Id {
+        // SAFETY: the caller meets the trait's contract, which is the same for this call.
+        unsafe { self.block_copy(block) }
     }
 
     /// The bytes in use that did not come from malloc, which `safety.leak` adds to malloc's heap.

@@ -1,14 +1,16 @@
 //! The reference model as a port.
 
-use super::{Activity, Claim, Id, Kind, Life, Port, Return, Token};
+use super::{Activity, Claim, Id, Kind, Life, Policy, Port, Return, Setter, Token};
 use crate::lang::{Feature, Features};
 use arcspec_model::{self as model, Client, Model, Pool};
 use std::cell::{Cell, RefCell};
+use std::ffi::c_void;
 
 /// The model behind the [`Port`] trait, which is the only way that calls reach it.
 /// Its threads are simulated, and its pointers are numbers.
 ///
-/// It takes every kind of object, and treats all mortal kinds alike.
+/// It takes every kind of object, and treats all mortal kinds alike. A class or a global block is
+/// a tagged pointer, which no call can tell from one.
 pub struct ModelPort {
     model: Model<Lives>,
     thread: Cell<usize>,
@@ -93,8 +95,8 @@ impl Port for ModelPort {
 
     fn new_object(&self, kind: Kind, life: Life) -> Id {
         encode(match kind {
-            Kind::Tagged => model::Id::Tagged(life.number()),
-            _ if !kind.is_mortal() => model::Id::Immortal,
+            Kind::Immortal => model::Id::Immortal,
+            _ if !kind.is_mortal() => model::Id::Tagged(life.number()),
             _ => {
                 self.model.client().0.borrow_mut().push((life, kind));
                 self.model.new_object()
@@ -191,9 +193,34 @@ impl Port for ModelPort {
         }
     }
 
-    unsafe fn attach(&self, owner: Id, value: Id) {
-        self.model.attach(decode(owner), decode(value));
+    unsafe fn set_associated(&self, owner: Id, key: *const c_void, value: Id, policy: Policy) {
+        self.model.set_associated(decode(owner), key.addr(), decode(value), policy);
     }
+
+    unsafe fn get_associated(&self, owner: Id, key: *const c_void) -> Id {
+        encode(self.model.get_associated(decode(owner), key.addr()))
+    }
+
+    unsafe fn remove_associated(&self, owner: Id) {
+        self.model.remove_associated(decode(owner));
+    }
+
+    unsafe fn set_property(&self, _: Id, slot: *mut Id, value: Id, _: Setter) {
+        // SAFETY: by the trait's contract, `slot` points at a strong variable.
+        let exchange = |new| decode(unsafe { slot.replace(encode(new)) });
+        self.model.set_property(decode(value), exchange);
+    }
+
+    unsafe fn get_property(&self, _: Id, slot: *mut Id, is_atomic: bool) -> Id {
+        // SAFETY: by the trait's contract, `slot` points at a strong variable.
+        encode(self.model.get_property(decode(unsafe { slot.read() }), is_atomic))
+    }
+
+    unsafe fn sync_enter(&self, _: Id) {}
+
+    unsafe fn sync_exit(&self, _: Id) {}
+
+    unsafe fn set_class(&self, _: Id) {}
 
     unsafe fn send(&self, _: Id, _: Kind) {}
 

@@ -365,7 +365,7 @@ fn printable(text: &str) -> String {
 /// How often a rule must be exercised before it can be said to pass.
 fn enough(rule: Rule, tally: &Tally) -> u64 {
     match rule {
-        Rule::CountRace | Rule::WeakRace if tally.schedules == 0 => 200,
+        _ if Rule::RACES.contains(rule) && tally.schedules == 0 => 200,
         _ => 1,
     }
 }
@@ -383,9 +383,7 @@ fn why_skipped(rule: Rule, policy: &Policy, port: &Description) -> String {
             "only a strict check runs it".into()
         }
         (Rule::SafetyMemory, ..) => "neither valgrind nor AddressSanitizer watches the port".into(),
-        (Rule::WeakRace | Rule::CountRace, ..) => {
-            "too few rounds had two threads running at once".into()
-        }
+        _ if Rule::RACES.contains(rule) => "too few rounds had two threads running at once".into(),
         _ => "no case reached it".into(),
     }
 }

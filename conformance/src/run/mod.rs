@@ -11,7 +11,7 @@ mod stacks;
 mod tests;
 mod threads;
 
-pub use execute::Outcome;
+pub use execute::{MAX_OWNERS, Outcome};
 pub use race::{CannotStep, Code};
 pub use soak::{heap_in_use, heap_is_measurable};
 pub use stacks::{WHERE_SIGNAL, keep_stacks};

@@ -153,10 +153,7 @@ impl Campaign {
 
     /// Soaks and races, if they can break no selected rule.
     fn unwanted(&self) -> Features {
-        let suites = [
-            (Feature::Soaks, Rule::SafetyLeak.into()),
-            (Feature::Races, Rule::CountRace | Rule::WeakRace),
-        ];
+        let suites = [(Feature::Soaks, Rule::SafetyLeak.into()), (Feature::Races, Rule::RACES)];
         let is_unwanted = |(_, rules): &(_, Rules)| self.rules.is_disjoint(*rules);
         suites.into_iter().filter(is_unwanted).map(|(feature, _)| feature).collect()
     }

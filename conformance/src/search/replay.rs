@@ -168,7 +168,7 @@ impl<'w> Replayer<'w> {
 fn with_schedule(mut script: Script, failure: &Failure) -> Script {
     if let Some(race) = script.program_mut().race_mut() {
         race.schedule = failure.schedule.to_vec();
-        if race.schedule.is_empty() && matches!(failure.rule, Rule::CountRace | Rule::WeakRace) {
+        if race.schedule.is_empty() && Rule::RACES.contains(failure.rule) {
             race.parallel = race.parallel.max(REPLAYED_ROUNDS);
         }
     }

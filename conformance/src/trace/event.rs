@@ -1,11 +1,14 @@
 //! What the executor sees a port do.
 
 use super::Rule;
-use crate::lang::{Kind, Operation, Sort, Statement};
+use crate::lang::{Effect, Kind, Operation, Sort, Statement};
 use serde::{Deserialize, Serialize};
+use std::ops::RangeInclusive;
 
 /// An object, numbered from 1 in order of creation.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Object(pub u32);
 
 impl Object {
@@ -23,6 +26,22 @@ impl Object {
 /// A variable's slot in a [`Plan`](crate::lang::Plan).
 pub type Slot = u32;
 
+/// A place in which one object can hold another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Member {
+    pub owner: Object,
+    /// If not, it is an association.
+    pub is_slot: bool,
+    pub key: u32,
+}
+
+impl Member {
+    /// All of an owner's slots, or all of its associations, in order of key.
+    pub fn all(owner: Object, is_slot: bool) -> RangeInclusive<Self> {
+        Self { owner, is_slot, key: 0 }..=Self { owner, is_slot, key: u32::MAX }
+    }
+}
+
 /// A call into a port. Its operation's row says which of the other fields it uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Call {
@@ -36,8 +55,8 @@ pub struct Call {
     pub object: Object,
     /// The variable that it gives a value to, or the number of an [owner](Self::owner).
     pub to: Slot,
-    /// The weak variable that it reads. Others keep their [`depth`](Self::depth) or the object
-    /// that they [replace](Self::replaced) here, since a small event is a fast one.
+    /// The weak variable that it reads. Others keep their [`depth`](Self::depth), a member's key or
+    /// the object that they [replace](Self::replaced) here, since a small event is a fast one.
     pub from: Slot,
 }
 
@@ -60,16 +79,22 @@ impl Call {
         self.from
     }
 
-    /// The object that a store, or an attach, puts another in the place of.
+    /// The object that `objc_storeStrong` puts another in the place of.
     #[inline(always)]
     pub fn replaced(self) -> Object {
         Object(self.from)
     }
 
-    /// The object that an attach gives a reference to.
+    /// The object whose members it acts on.
     #[inline(always)]
     pub fn owner(self) -> Object {
         Object(self.to)
+    }
+
+    /// The member that it sets or gets.
+    pub fn member(self) -> Member {
+        let is_slot = !self.operation.has(Effect::Associates);
+        Member { owner: self.owner(), is_slot, key: self.from }
     }
 
     /// Whether `object` is one of its arguments.

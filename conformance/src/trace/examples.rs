@@ -24,9 +24,12 @@ impl Rule {
             Self::CallResult => &["a = new; b = retain a; b = retain nil"],
             Self::CountDealloc => &["a = new; release a"],
             Self::CountStoreStrong => &["a = new; b = new; a = b; a = a; a = nil"],
-            Self::CountDyingSelf => &["a = new { local = retain self }; release a"],
+            Self::CountDyingSelf => &[
+                "a = new { local = retain self }; release a",
+                "b = new { local = retain self[1] }; a = new { release b }; release a",
+            ],
             Self::CountImmortal => &["a = new tagged; release a", "a = new immortal; release a"],
-            Self::CountOwn => &["a = new own-count; release a"],
+            Self::CountOwn => &["a = new own-count; release a", "a = new subclass; release a"],
             Self::CountAttached => {
                 &["a = new; b = new; attach a b; b = new; attach a b; release b; release a"]
             }
@@ -59,6 +62,35 @@ impl Rule {
             Self::WeakDestroy => &["a = new; w = weak a; destroy w; release a"],
             Self::WeakRace => &["a = new; w = weak a; race { side { release a } side { load w } }"],
             Self::WeakBits => &["a = new; w = weak a; peek w; release a; peek w"],
+            Self::WeakZeroed => &["zero w; load w; a = new; w = weak a; release a; load w"],
+            Self::AssociationGet => &[
+                "push p; a = new; b = new; attach-atomic a.1 b; release b; attached a.1; detach a; pop p",
+            ],
+            Self::AssociationAssign => {
+                &["a = new; b = new; attach-assign a b; release a; release b"]
+            }
+            Self::AssociationOrder => {
+                &["a = new; b = new; attach a.1 b; b = new; attach a b; release b; release a"]
+            }
+            Self::PropertySet => {
+                &["a = new; b = new; store a b; b = new; store a b; release b; release a"]
+            }
+            Self::PropertyGet => &[
+                "push p; a = new; b = new; set-atomic a b; release b; get-atomic a; set a nil; pop p",
+            ],
+            Self::PropertyRace => &[
+                "a = new; b = new; set-atomic a b; release b; race { side { set-atomic a nil } side { push p; get-atomic a; pop p } }",
+            ],
+            Self::ObjectLock => &["a = new; synchronize a; release a"],
+            Self::ObjectClass => &["a = new; set-class a; release a"],
+            Self::BlockCount => {
+                &["a = new block; b = block-copy a; block-release a; block-release b"]
+            }
+            Self::BlockCapture => &[
+                "a = new byref-block; release a",
+                "a = new nested-block; release a",
+                "a = new capturing-block; release a",
+            ],
             Self::SafetyLeak => &["soak 600; a = new"],
             Self::SafetyCrash
             | Self::SafetyHang

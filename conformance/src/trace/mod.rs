@@ -8,7 +8,7 @@ mod naming;
 mod progress;
 mod rule;
 
-pub use event::{Call, Event, Object, Observer, Slot, Step};
+pub use event::{Call, Event, Member, Object, Observer, Slot, Step};
 pub use failure::{Check, Failure, Position, Stack, Symptom};
 pub use known::KnownFailures;
 pub use naming::Naming;

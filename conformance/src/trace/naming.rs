@@ -1,7 +1,7 @@
 //! Events in the words of a script.
 
 use super::{Call, Event, Object, Slot};
-use crate::lang::{Operation, Plan, Sort};
+use crate::lang::{Form, Operation, Plan, Sort};
 
 /// Puts objects and calls into the words of a script.
 pub struct Naming<'a> {
@@ -48,9 +48,12 @@ impl<'a> Naming<'a> {
     /// A call with its arguments.
     pub fn call(&self, call: Call) -> String {
         let variables = call.variables().map(|slot| format!("&{}", self.weak(slot)));
-        let owner = (call.operation == Operation::Attach).then(|| self.object(call.owner()));
-        let object = call.takes_an_object().then(|| self.object(call.object));
-        let arguments = Vec::from_iter(variables.chain(owner).chain(object)).join(", ");
+        let form = call.operation.row().form;
+        let member =
+            form.has_key().then(|| format!("{}.{}", self.object(call.owner()), call.member().key));
+        let object =
+            (call.takes_an_object() && form != Form::Gets).then(|| self.object(call.object));
+        let arguments = Vec::from_iter(variables.chain(member).chain(object)).join(", ");
         match call.returned_by {
             Some(returned_by) => format!("{}({returned_by}({arguments}))", call.operation),
             None if arguments.is_empty() => call.operation.to_string(),
@@ -62,7 +65,9 @@ impl<'a> Naming<'a> {
     pub fn event(&self, event: Event) -> String {
         match event {
             Event::Enter(call) => format!("{} is called", self.call(call)),
-            Event::Leave(call, Object::NIL) if call.variables().next().is_none() => {
+            Event::Leave(call, Object::NIL)
+                if call.variables().next().is_none() && call.operation.row().form != Form::Gets =>
+            {
                 format!("{} returns", self.call(call))
             }
             Event::Leave(call, result) => {

@@ -91,7 +91,7 @@ rules! {
     CountOwn "count.own" Spec [OwnCount] "ARC: objc_retain, objc_release"
         "An object that keeps its own count is reached by messages, and the memory around it is left alone.";
     CountAttached "count.attached" Implied [Attach] "objc_setAssociatedObject"
-        "An object that another retains as an association is kept until it is replaced, or until its owner's dealloc has run, and is then released once.";
+        "An object that another retains as an association is kept until it is replaced or removed, or until its owner's dealloc has run, and is then released once.";
     CountRace "count.race" Implied [Races] "any object that two threads share"
         "Counts stay exact when threads retain and release at once, and a dealloc sees what they wrote before.";
     CountExact "count.exact" Reference [Count] "the model"
@@ -122,12 +122,34 @@ rules! {
         "A move's destination is equivalent to its source, which is then unchanged or null.";
     WeakDestroy "weak.destroy" Spec [Weak] "ARC: objc_destroyWeak"
         "After destroy, the runtime never touches that variable again.";
+    WeakZeroed "weak.zero-filled" Spec [Zeroed] "ARC: objc_initWeak, and each precondition that allows a null pointer"
+        "A weak variable that is filled with zeros, as a global or an instance variable is, needs no init before any call.";
     WeakRace "weak.race" Spec [Weak Races] "ARC: Ownership qualification, Semantics"
         "Weak loads, stores, copies and moves are atomic with respect to stores and to the last release.";
     WeakMoveSource "weak.move-source" Reference [Move] "objc4"
         "A move nulls its source.";
     WeakBits "weak.bits" Reference [Peek] "objc4"
         "A weak variable's bits are its object's address until the dealloc body has run, and then null.";
+    AssociationGet "association.get" Implied [Associations] "objc_getAssociatedObject"
+        "A get gives the last value that was set for its key, even to the old value's dealloc. Under an atomic policy, that lives until the pop.";
+    AssociationAssign "association.assign" Implied [Associations] "OBJC_ASSOCIATION_ASSIGN"
+        "A value that is assigned is never retained or released, whatever policy its key has before or after.";
+    AssociationOrder "association.order" Reference [Associations] "the model"
+        "An owner's associations are removed at once, and then released in order of key.";
+    PropertySet "property.set" Implied [Slots] "any strong property or instance variable"
+        "A setter retains the new value, stores it, and only then releases the old one. A slot keeps its value until then, or until its owner's teardown.";
+    PropertyGet "property.get" Implied [Properties] "any synthesised getter"
+        "A getter gives the last value that was set, even to the old value's dealloc. An atomic getter's result lives until the pop.";
+    PropertyRace "property.race" Implied [Races Properties] "any atomic property or association that two threads share"
+        "Atomic gets and sets of one property or key take effect one at a time, and calls on different ones do not disturb each other.";
+    ObjectLock "object.lock" Implied [Synchronize] "@synchronized"
+        "Locking an object alters nothing else about its life.";
+    ObjectClass "object.class" Implied [SetClass] "key-value observing"
+        "Giving an object a subclass of its class alters nothing else about its life.";
+    BlockCount "block.count" Spec [BlockCalls] "ARC: objc_retainBlock; Block ABI"
+        "Copying a heap block retains it, and copying a global one does nothing. A heap block is disposed of once, at its last release.";
+    BlockCapture "block.capture" Spec [ByrefBlock] "Block ABI: Imported Variables"
+        "What a block captures is copied once, and given up once with the block. A __block variable is shared, and goes with its last owner.";
     SafetyCrash "safety.crash" Implied [] "every valid program"
         "No valid program crashes, aborts or exits, nor does a thread that ends with pools open.";
     SafetyHang "safety.hang" Implied [] "every valid program"
@@ -143,6 +165,10 @@ rules! {
 }
 
 impl Rule {
+    /// The rules that a lost race is charged to.
+    pub(crate) const RACES: Rules =
+        enum_set!(Self::CountRace | Self::WeakRace | Self::PropertyRace);
+
     /// The part of its id before the dot.
     pub fn area(self) -> &'static str {
         self.id().split('.').next().unwrap_or_default()

@@ -4,7 +4,7 @@ use super::Translator;
 use crate::emit::conditions::{choose, indent};
 use crate::emit::record::{Execution, Number};
 use crate::emit::source::is_given_its_variable;
-use crate::lang::{Effect, Gives, Kind, Operand, Operation, Sort, Statement};
+use crate::lang::{Effect, Form, Gives, Index, Kind, Operand, Operation, Sort, Statement};
 use rustc_hash::FxHashMap;
 
 /// A statement without a block, and the one before it.
@@ -13,6 +13,7 @@ pub(super) struct Site<'a> {
     pub operation: Operation,
     pub to: Operand,
     pub from: Operand,
+    pub key: Index,
     pub previous: Option<&'a Statement>,
 }
 
@@ -91,20 +92,25 @@ impl Translator<'_> {
         }
         if site.operation == Operation::StoreUnretained {
             let call =
-                self.call(operation, path, to, &format!("borrow({source})")).unwrap_or_default();
+                self.call(site, operation, path, &format!("borrow({source})")).unwrap_or_default();
             return format!("{call};\ngive_back({source});\n")
                 + &self.remember(operation, to, from, &source);
         }
         let checks_life = self.is_race && from_sort == Some(Sort::Strong) && source != "NULL";
         let argument = if checks_life { format!("alive({source})") } else { source.clone() };
-        let Some(mut call) = self.call(operation, path, to, &argument) else { return untouched };
-        if self.is_race && operation.row().gives == Gives::Loaded && operation != Operation::Peek {
+        let Some(mut call) = self.call(site, operation, path, &argument) else { return untouched };
+        if self.is_race && operation.row().gives == Gives::Member {
+            call = format!("alive({call})");
+        } else if self.is_race
+            && operation.row().gives == Gives::Loaded
+            && operation != Operation::Peek
+        {
             let is_never_nil = self.in_side && self.checks.loads_give_objects;
             call =
                 format!("alive({})", if is_never_nil { format!("not_null({call})") } else { call });
         }
         let mut expected =
-            is_checked.then(|| self.expected(operation, path, from, &source)).flatten();
+            is_checked.then(|| self.expected(site, operation, path, from, &source)).flatten();
         if self.recording.lenders.contains(&number) && source != "result" {
             call = if expected.is_some() {
                 format!("(result = {call})")
@@ -131,12 +137,17 @@ impl Translator<'_> {
         };
         let code =
             if local.is_empty() { code } else { format!("{{\n{}}}\n", indent(&(local + &code))) };
-        untouched + &code + &self.remember(operation, to, from, &source)
+        // The old value's dealloc may get the member.
+        let is_noted = self.keeps_members && operation.row().form == Form::Sets && !path.had_nil;
+        let note =
+            if is_noted { format!("{} = {source};\n", self.last_set(site)) } else { String::new() };
+        untouched + &note + &code + &self.remember(operation, to, from, &source)
     }
 
     /// What a call must give, if anything is demanded.
     fn expected(
         &self,
+        site: &Site,
         operation: Operation,
         path: Path,
         from: Operand,
@@ -152,16 +163,17 @@ impl Translator<'_> {
             Gives::Argument => Some(source.into()),
             Gives::Stored if path.gave_nil && !path.had_nil => Some("NULL".into()),
             Gives::Stored => Some(source.into()),
-            Gives::Loaded if path.gave_nil => Some("NULL".into()),
+            Gives::Loaded | Gives::Member if path.gave_nil => Some("NULL".into()),
             Gives::Loaded => Some(self.last(from)),
+            Gives::Member => Some(self.last_set(site)),
         }
     }
 
     /// The expression that makes an operation's call, if it makes one.
-    fn call(&self, operation: Operation, path: Path, to: Operand, source: &str) -> Option<String> {
+    fn call(&self, site: &Site, operation: Operation, path: Path, source: &str) -> Option<String> {
         let [to_sort, from_sort] = operation.row().sorts;
         let variable = to_sort.filter(|_| is_given_its_variable(operation));
-        let variable = variable.map(|sort| format!("&{}", self.operand(sort, to, false)));
+        let variable = variable.map(|sort| format!("&{}", self.operand(sort, site.to, false)));
         let argument =
             from_sort.map(|sort| format!("{}{source}", if sort == Sort::Weak { "&" } else { "" }));
         let arguments = Vec::from_iter(variable.into_iter().chain(argument)).join(", ");
@@ -171,14 +183,17 @@ impl Translator<'_> {
             (Operation::StoreStrong, _) if self.checks.stored => {
                 format!("STORE_STRONG({arguments})")
             }
+            _ if operation.row().form.has_key() => self.access(site, source),
+            (Operation::Synchronize, _) => {
+                format!("{operation}({source}), objc_sync_exit({source})")
+            }
             _ if operation.symbol().is_some() => format!("{operation}({arguments})"),
             (Operation::Peek, _) => source.into(),
             (Operation::Count, _) => format!("arc_port_retain_count({source})"),
             (Operation::Send, _) => self.target.send(source),
             (Operation::Associate, _) => self.target.associate(source, path.kind)?,
-            (Operation::Attach, _) => {
-                format!("attach({}, {source})", self.operand(Sort::Strong, to, false))
-            }
+            (Operation::SetClass, _) => self.target.set_class(source),
+            (Operation::Zero, _) => format!("{} = NULL", self.operand(Sort::Weak, site.to, false)),
             (Operation::Wait, _) => "arc_port_run_loop(BEFORE_WAITING)".into(),
             (Operation::Exit, _) => format!("exit_thread(&{source})"),
             _ => unreachable!("{operation} is no entry point, and has no C of its own"),
@@ -210,7 +225,9 @@ impl Translator<'_> {
             [Some(Sort::Weak), Some(Sort::Weak)] => {
                 format!("{} = {};\n", self.last(to), self.last(from))
             }
-            [Some(Sort::Weak), _] if source == "NULL" => format!("{} = POISON;\n", self.last(to)),
+            [Some(Sort::Weak), _] if source == "NULL" || operation == Operation::Zero => {
+                format!("{} = POISON;\n", self.last(to))
+            }
             [Some(Sort::Weak), _] if self.is_emptied(from) => {
                 format!("{} = {source} ? {source} : POISON;\n", self.last(to))
             }

@@ -1,6 +1,7 @@
 //! A program as C: its real calls, with loops kept as loops and dealloc bodies as functions.
 
 mod calls;
+mod members;
 
 use super::checks::Checks;
 use super::conditions::{block, indent};
@@ -64,6 +65,17 @@ pub fn translate(
     let mut translator = Translator {
         emptied: emptied_variables(&statements, &runs, recording),
         keeps_last: !checks.untouched.is_empty() || needs_last(&statements, &runs, checks),
+        keeps_members: checks.results.iter().flat_map(|&it| &runs[it]).any(|run| {
+            !run.gave_nil && run.call.is_some_and(|it| it.operation.row().gives == Gives::Member)
+        }),
+        slot_owners: recording.owners(|call| call.member().is_slot),
+        names_parent: statements.iter().any(|it| {
+            matches!(
+                it,
+                Statement::Do { to: Operand::Parent, .. }
+                    | Statement::Do { from: Operand::Parent, .. }
+            )
+        }),
         explicit,
         plan: &plan,
         recording,
@@ -164,6 +176,11 @@ struct Translator<'a> {
     emptied: BTreeSet<u16>,
     /// Whether each weak variable `w` has a `w_last` beside it.
     keeps_last: bool,
+    /// Whether the last value of each member is remembered.
+    keeps_members: bool,
+    /// The statements whose objects have slots to clear.
+    slot_owners: BTreeSet<Number>,
+    names_parent: bool,
     /// The number of the next statement.
     next: Number,
     /// How many loops are open in the function that is being written.
@@ -210,8 +227,8 @@ impl Translator<'_> {
             return String::new();
         }
         match statement {
-            &Statement::Do { operation, to, from } => {
-                let site = Site { number, operation, to, from, previous };
+            &Statement::Do { operation, to, from, key } => {
+                let site = Site { number, operation, to, from, key, previous };
                 let checked = self.each_run(&site, self.checks.results.contains(&number));
                 let is_one_of_many = self.target == Target::Any && checked.1 > REGULAR;
                 let (code, ranges) =
@@ -234,7 +251,7 @@ impl Translator<'_> {
             }
             Statement::On { thread, body } => {
                 let name = format!("on_{}", self.plan.name(Sort::Thread, thread.name));
-                let (function, context) = self.callback(&name, String::new(), body, false);
+                let (function, context) = self.callback(&name, Default::default(), body, false);
                 format!(
                     "on_thread(&{}, {function}, {context});\n",
                     self.variable(Sort::Thread, *thread)
@@ -264,25 +281,45 @@ impl Translator<'_> {
         let name = self.plan.name(Sort::Strong, to.name);
         let is_noted = self.checks.noted && kind.is_mortal();
         let notes_i = is_noted && self.runs[number].iter().any(|run| run.i > 0);
+        let has_parent = self.names_parent && !body.is_empty();
         let first = [
             (self.checks.counted.contains(&number), "deallocs++;\n".into()),
             (self.checks.stored, "check_stored();\n".into()),
             (is_noted, format!("note(\"{number}\", context);\n")),
+            (has_parent, "id parent = innermost;\ninnermost = self;\n".into()),
         ];
-        let first = String::from_iter(
-            first.into_iter().filter_map(|(is_needed, line)| is_needed.then_some(line)),
-        );
+        let has_slots = self.slot_owners.contains(&number);
+        let last = [
+            (has_parent, "innermost = parent;\n".into()),
+            (has_slots, "clear_slots(self);\n".into()),
+        ];
+        let needed = |lines: &[(bool, String)]| {
+            String::from_iter(lines.iter().filter(|it| it.0).map(|it| &it.1[..]))
+        };
+        let ends = [needed(&first), needed(&last)];
         let place = self.recording.origins[1..].iter().position(|it| it.statement == number);
         let place =
             place.filter(|&it| self.is_race && it < OBJECTS && tracks_objects(self.recording));
         let life = place.map(|place| format!("&lives[k][{place}]"));
         let (on_dealloc, context) = match kind {
             Kind::Tagged => Default::default(),
-            _ if self.is_race => ("on_dealloc".into(), life.as_ref().map_or("NULL", |it| &it[..])),
-            _ if first.is_empty() && body.is_empty() && self.target.takes_null_callback() => {
+            _ if self.is_race => {
+                let name = match has_slots {
+                    true => self.function(
+                        "dealloc_owner",
+                        "on_dealloc(self, context);\nclear_slots(self);\n".into(),
+                    ),
+                    false => "on_dealloc".into(),
+                };
+                (name, life.as_ref().map_or("NULL", |it| &it[..]))
+            }
+            _ if ends.iter().all(String::is_empty)
+                && body.is_empty()
+                && self.target.takes_null_callback() =>
+            {
                 ("NULL".into(), "NULL")
             }
-            _ => self.callback(&format!("dealloc_{name}"), first, body, notes_i),
+            _ => self.callback(&format!("dealloc_{name}"), ends, body, notes_i),
         };
         let on_release = match (kind, is_noted) {
             (Kind::Traced, true) => self
@@ -304,12 +341,12 @@ impl Translator<'_> {
         }
     }
 
-    /// Defines a function that runs `first` and then `statements`. Gives its name, and the context
+    /// Defines a function that runs `statements` between `first` and `last`. Gives its name, and the context
     /// to call it with.
     fn callback(
         &mut self,
         name: &str,
-        first: String,
+        [first, last]: [String; 2],
         statements: &[Statement],
         needs_i: bool,
     ) -> (String, &'static str) {
@@ -322,7 +359,7 @@ impl Translator<'_> {
         (self.loops, self.uses_i) = outside;
         let index = if uses_i { "long i = (long)context;\n" } else { "" };
         let has_i = uses_i || needs_i;
-        let body = format!("{index}{first}{body}");
+        let body = format!("{index}{first}{body}{last}");
         let name = if body.is_empty() { "ignore" } else { name };
         (self.function(name, body), if has_i { "(void *)i" } else { "NULL" })
     }
@@ -358,6 +395,7 @@ impl Translator<'_> {
             Operand::Var(var) => self.variable(sort, var),
             Operand::Local => "local".into(),
             Operand::Dying => "self".into(),
+            Operand::Parent => "parent".into(),
             Operand::Result if !is_nil => "result".into(),
             Operand::Result | Operand::Nil => "NULL".into(),
         }

@@ -1,7 +1,9 @@
 //! The changes that the shrinker tries.
 
 use super::SHORT;
-use crate::lang::{Effect, Form, Index, Operand, Operation, Plan, Program, Race, Script, Sort};
+use crate::lang::{
+    Effect, Form, Index, Kind, Operand, Operation, Plan, Program, Race, Script, Sort,
+};
 use crate::lang::{Statement, Var, walk, walk_mut};
 use std::ops::RangeInclusive;
 
@@ -26,6 +28,8 @@ pub(super) enum Edit {
     Forget { sort: Sort, name: u16 },
     /// Makes an array a single variable.
     Flatten { sort: Sort, name: u16 },
+    /// Puts key 0 in the place of this one.
+    Rekey { key: Index },
     /// Deletes a statement, and makes up for it with more repetitions of another.
     Absorb { at: usize, repeat: usize, more: u32 },
     /// Deletes a copy from one strong variable to another, and uses one name for both.
@@ -53,7 +57,10 @@ impl Edit {
             | Self::Alias { at, .. }
             | Self::Swap { at } => (2, at, 0),
             Self::Pair { .. } => (5, 0, 0),
-            Self::Forget { .. } | Self::Flatten { .. } | Self::Merge { .. } => (3, 0, 0),
+            Self::Forget { .. }
+            | Self::Flatten { .. }
+            | Self::Rekey { .. }
+            | Self::Merge { .. } => (3, 0, 0),
             Self::Absorb { .. } | Self::Expand { .. } => (4, 0, 0),
         }
     }
@@ -80,7 +87,9 @@ fn program_edits(program: &Program) -> Vec<Edit> {
     for (at, statement) in statements.iter().enumerate() {
         let mut simpler = simpler(statement, &objects);
         // A race that plain objects lose too may be another fault.
-        simpler.retain(|it| program.race().is_none() || !matches!(it, Statement::New { .. }));
+        simpler.retain(|it| {
+            program.race().is_none() || !matches!(it, Statement::New { kind: Kind::Plain, .. })
+        });
         edits.extend(simpler.into_iter().map(|with| Edit::Replace { at, with }));
         if !statement.body().is_empty() {
             edits.push(Edit::Unwrap { at });
@@ -97,11 +106,12 @@ fn program_edits(program: &Program) -> Vec<Edit> {
             Statement::Repeat { body, .. } if matches!(body[..], [Statement::Repeat { .. }]) => {
                 edits.push(Edit::Fuse { at })
             }
-            Statement::Do { operation, to: Operand::Var(to), from: Operand::Var(from) }
+            Statement::Do { operation, to: Operand::Var(to), from: Operand::Var(from), .. }
                 if operation.row().form == Form::Assigns(Sort::Strong, Sort::Strong) =>
             {
                 edits.push(Edit::Alias { at, from: to.name, into: from.name });
             }
+            &&Statement::Do { key, .. } if key != Index::At(0) => edits.push(Edit::Rekey { key }),
             _ => {}
         }
     }
@@ -122,6 +132,7 @@ fn program_edits(program: &Program) -> Vec<Edit> {
                 edit,
                 Edit::Delete { count: 2.., .. }
                     | Edit::Flatten { .. }
+                    | Edit::Rekey { .. }
                     | Edit::Forget { .. }
                     | Edit::Expand { .. }
                     | Edit::Replace { with: Statement::Repeat { .. }, .. }
@@ -177,8 +188,15 @@ fn simpler(statement: &Statement, objects: &[Operand]) -> Vec<Statement> {
                 .chain(counts)
                 .collect()
         }
-        Statement::New { to, .. } => vec![Operation::Release.of(to), Statement::plain_object(to)],
-        Statement::Do { operation, to, from } => simpler_calls(operation, to, from, objects),
+        Statement::New { to, kind, .. } => {
+            let plainer =
+                kind.plainer().iter().map(|&kind| Statement::New { to, kind, body: body() });
+            [Operation::Release.of(to)].into_iter().chain(plainer).collect()
+        }
+        Statement::Do { operation, to, from, key } if operation.row().form.has_key() => {
+            simpler_accesses(operation, to, key, from, objects)
+        }
+        Statement::Do { operation, to, from, .. } => simpler_calls(operation, to, from, objects),
         Statement::Race(ref race) => {
             let settings = [(1, 0), (race.preemptions, 0)].into_iter();
             let lesser = settings.filter(|&it| it < (race.preemptions, race.parallel));
@@ -195,13 +213,13 @@ fn simpler(statement: &Statement, objects: &[Operand]) -> Vec<Statement> {
 /// The statements that Clang's document gives as equivalent to this one, or nearly so.
 fn expansion(statement: &Statement, spare: Var) -> Option<Vec<Statement>> {
     use Operation::*;
-    let &Statement::Do { operation, to, from } = statement else {
+    let &Statement::Do { operation, to, from, .. } = statement else {
         let Statement::RunLoop(body) = statement else { return None };
         let in_pool =
             |part: &[Statement]| [&[Statement::push(spare)], part, &[Pop.of(spare)]].concat();
         return Some(body.split(|it| it.operation() == Some(Wait)).flat_map(in_pool).collect());
     };
-    let held = if from == Operand::Dying { Operand::Local } else { spare.into() };
+    let held = if from.is_dying() { Operand::Local } else { spare.into() };
     Some(match operation {
         RetainAutorelease => vec![Retain.assign(held, from), Autorelease.of(held)],
         RetainReturn => vec![Retain.assign(held, from), Return.of(held)],
@@ -209,6 +227,8 @@ fn expansion(statement: &Statement, spare: Var) -> Option<Vec<Statement>> {
         Associate if matches!(from, Operand::Var(_)) => vec![Attach.assign(from, Operand::Nil)],
         UnsafeClaim => vec![Claim.assign(held, from), Release.of(held)],
         Copy => vec![Load.assign(held, from), StoreWeak.assign(to, held), Release.of(held)],
+        // A fault that needs no member shows with a variable in its place too.
+        StoreSlot => vec![StoreStrong.assign(held, from)],
         _ => return None,
     })
 }
@@ -229,6 +249,7 @@ fn simpler_calls(
     if from_sort == Some(Sort::Strong) && from != Operand::Nil {
         simpler.push(operation.assign(to, Operand::Nil));
     }
+    simpler.extend((from == Operand::Parent).then(|| operation.assign(to, Operand::Dying)));
     // Naming an object directly can make the statements that led to it needless.
     let direct = match (to_sort, from_sort) {
         (Some(Sort::Weak), Some(Sort::Weak)) => Some(Operation::StoreWeak),
@@ -239,6 +260,29 @@ fn simpler_calls(
     simpler.extend(
         direct.iter().flat_map(|direct| objects.iter().map(|&from| direct.assign(to, from))),
     );
+    simpler
+}
+
+fn simpler_accesses(
+    operation: Operation,
+    to: Operand,
+    key: Index,
+    from: Operand,
+    objects: &[Operand],
+) -> Vec<Statement> {
+    let mut simpler =
+        Vec::from_iter(operation.row().plainer.iter().map(|it| it.with_key(to, key, from)));
+    simpler.extend((key != Index::At(0)).then(|| operation.assign(to, from)));
+    if operation.row().form == Form::Gets {
+        // A getter may end in either, and so share its faults.
+        for direct in [Operation::RetainAutorelease, Operation::RetainReturn] {
+            simpler.extend(objects.iter().map(|&object| direct.of(object)));
+        }
+    } else if from != Operand::Nil {
+        simpler.push(operation.with_key(to, key, Operand::Nil));
+        let direct = objects.iter().filter(|_| from == Operand::Result);
+        simpler.extend(direct.map(|&object| operation.with_key(to, key, object)));
+    }
     simpler
 }
 
@@ -260,6 +304,7 @@ fn edit_program(edit: &Edit, statements: &mut Vec<Statement>) {
     match *edit {
         Edit::Merge { sort, from, into } => each_var(sort, from, &|var| var.name = into),
         Edit::Flatten { sort, name } => each_var(sort, name, &|var| var.index = Index::At(0)),
+        Edit::Rekey { key } => walk_mut(statements, &mut |statement| rekey(statement, key)),
         Edit::Forget { sort, name } => {
             statements.retain(|statement| {
                 let mut names_it = false;
@@ -341,7 +386,16 @@ fn take_first_round(statements: &mut [Statement]) {
                 var.index = Index::At(0)
             }
         });
+        rekey(statement, Index::Loop);
         statement.body_mut().into_iter().for_each(|body| take_first_round(body));
+    }
+}
+
+fn rekey(statement: &mut Statement, old: Index) {
+    if let Statement::Do { key, .. } = statement
+        && *key == old
+    {
+        *key = Index::At(0);
     }
 }
 

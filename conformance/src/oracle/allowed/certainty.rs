@@ -6,7 +6,7 @@
 //! *determinate*: it makes the same calls on every legal port.
 
 use super::{Judge, Phase};
-use crate::lang::{Operation, Plan};
+use crate::lang::{Form, Operation, Plan};
 use crate::trace::{Event, Object, Progress, Slot};
 use std::collections::BTreeSet;
 
@@ -63,8 +63,7 @@ impl<'a> Certainty<'a> {
                 self.touched.push(call.object);
                 if call.operation == Operation::StoreStrong {
                     self.touched.push(call.replaced());
-                } else if call.operation == Operation::Attach {
-                    self.touched.push(call.replaced());
+                } else if call.operation.row().form == Form::Sets {
                     // Its teardown makes a release, as a body might.
                     self.give_body(call.owner());
                 } else if call.operation == Operation::New {

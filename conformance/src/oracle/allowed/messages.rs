@@ -1,5 +1,6 @@
 //! Puts a violation into words, and charges it to a rule.
 
+use super::owners::keeping_rule;
 use super::{Judge, Phase, Verdict};
 use crate::trace::{Check, Event, Failure, Naming, Object, Rule, Symptom};
 
@@ -12,18 +13,19 @@ impl<'a> Judge<'a> {
         let bounds = self.objects[object.index()];
         let name = self.naming().object(object);
         let suspect_or = |rule| bounds.suspect().unwrap_or(rule);
+        let mut members = self.members.iter();
+        let owner = members
+            .find(|(_, it)| it.is_owned && it.object == object)
+            .map(|(&it, _)| keeping_rule(it));
         let (rule, symptom, expected) = match bounds.phase {
             Phase::Immortal => (Rule::CountImmortal, Symptom::Early, "is never deallocated"),
             Phase::Deallocating => (Rule::CountDyingSelf, Symptom::Twice, "is deallocated once"),
             Phase::Gone => (suspect_or(Rule::CountDealloc), Symptom::Twice, "is deallocated once"),
-            Phase::Alive
-                if self
-                    .objects
-                    .iter()
-                    .any(|it| it.attached == object && it.phase != Phase::Gone) =>
-            {
-                (Rule::CountAttached, Symptom::Early, "stays alive while another object owns it")
-            }
+            Phase::Alive if owner.is_some() => (
+                owner.unwrap_or(Rule::CountAttached),
+                Symptom::Early,
+                "stays alive while another object owns it",
+            ),
             Phase::Alive | Phase::Released if bounds.owned > 0 => {
                 let plain = if bounds.poolers == 0 { Rule::CountDealloc } else { Rule::PoolDrain };
                 (suspect_or(plain), Symptom::Early, "stays alive while a variable holds it")

@@ -6,7 +6,8 @@
 //! - *owned* by a variable, or by an object whose dealloc has not ended;
 //! - *pooled*, in a pool that is not draining;
 //! - *loose*, and so perhaps given up already: it is in a pool that is draining or whose thread
-//!   has exited, it is a return that a claim may have taken, or its owner is being torn down.
+//!   has exited, it is a return that a claim may have taken or a getter may have made, or the
+//!   running call has taken it from its owner.
 //!
 //! An object must be alive while it has owned or pooled references. It must be gone once it has no
 //! references of any kind. Only [`weak`] needs more.
@@ -22,16 +23,26 @@ mod weak;
 
 pub use certainty::{Certainty, Fate};
 
-use crate::lang::{Kind, Operation, Plan, Sort};
-use crate::trace::{Call, Check, Event, Failure, Object, Progress, Rule, Rules, Slot, Symptom};
+use crate::lang::{Kind, Operation, Plan, Sort, setters};
+use crate::trace::{
+    Call, Check, Event, Failure, Member, Object, Progress, Rule, Rules, Slot, Symptom,
+};
+use std::collections::BTreeMap;
 
 /// A broken rule, boxed to keep the passing path small.
 type Verdict = Result<(), Box<Failure>>;
 
 /// The rules that explain a wrong lifetime, the most particular first. An object's failure is put
 /// down to the first that it took part in.
-const SUSPECTS: [Rule; 10] = [
+const SUSPECTS: [Rule; 18] = [
+    Rule::BlockCount,
+    Rule::AssociationAssign,
+    Rule::AssociationGet,
+    Rule::PropertyGet,
+    Rule::PropertySet,
     Rule::CountAttached,
+    Rule::ObjectLock,
+    Rule::ObjectClass,
     Rule::ReturnUnsafeClaim,
     Rule::ReturnClaim,
     Rule::PoolDeallocPool,
@@ -41,6 +52,7 @@ const SUSPECTS: [Rule; 10] = [
     Rule::WeakMove,
     Rule::WeakLoad,
     Rule::CountStoreStrong,
+    Rule::BlockCapture,
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -63,8 +75,6 @@ struct Bounds {
     draining: u32,
     /// A bit set of the threads that have pooled it.
     poolers: u32,
-    /// The object that it owns.
-    attached: Object,
     origin: Slot,
     phase: Phase,
     /// The rule that any call on it exercises.
@@ -81,7 +91,6 @@ impl Bounds {
             loose: 0,
             draining: 0,
             poolers: 0,
-            attached: Object::NIL,
             origin,
             phase: if kind.is_mortal() { Phase::Alive } else { Phase::Immortal },
             special: match kind {
@@ -90,7 +99,9 @@ impl Bounds {
                 }
                 Kind::OwnCount | Kind::Subclass => Some(Rule::CountOwn),
                 Kind::Plain | Kind::Traced | Kind::Block => None,
-                Kind::ByrefBlock | Kind::NestedBlock | Kind::CapturingBlock => None,
+                Kind::ByrefBlock | Kind::NestedBlock | Kind::CapturingBlock => {
+                    Some(Rule::BlockCapture)
+                }
             },
             history: Rules::empty(),
         }
@@ -113,7 +124,7 @@ impl Bounds {
     }
 
     fn suspect(&self) -> Option<Rule> {
-        SUSPECTS.into_iter().find(|&rule| self.history.contains(rule))
+        SUSPECTS.into_iter().find(|&rule| self.history.contains(rule) || self.special == Some(rule))
     }
 }
 
@@ -144,7 +155,8 @@ pub struct Judge<'a> {
     /// a release takes effect at some time before it returns.
     racing: bool,
     frames: Vec<Frame>,
-    /// What the objects that have been deallocated owned, and how many frames there were then.
+    members: BTreeMap<Member, owners::Value>,
+    /// The references that running calls have taken from their owners, and how many frames there were then.
     orphans: Vec<(Object, usize)>,
     /// The innermost call.
     call: Call,
@@ -168,6 +180,7 @@ impl<'a> Judge<'a> {
             racing: false,
             frames: Vec::with_capacity(8),
             call: Call::of(Operation::New, Object::NIL),
+            members: BTreeMap::new(),
             orphans: Vec::new(),
             drained: None,
         }
@@ -243,7 +256,18 @@ impl<'a> Judge<'a> {
             | Operation::StoreWeak
             | Operation::InitWeakOrNil
             | Operation::StoreWeakOrNil => self.begin_weak_store(object),
-            Operation::Attach => self.attach(call),
+            setters!() => self.begin_set(call),
+            Operation::Detach => self.remove_associations(call.owner()),
+            Operation::BlockCopy | Operation::RetainBlock => {
+                self.gain(object);
+                self.exercise(Rule::BlockCount, object);
+            }
+            Operation::BlockRelease => {
+                self.lose(object);
+                self.exercise(Rule::BlockCount, object);
+            }
+            Operation::Synchronize => self.exercise(Rule::ObjectLock, object),
+            Operation::SetClass => self.exercise(Rule::ObjectClass, object),
             Operation::Exit => self.begin_exit(),
             Operation::Push
             | Operation::EnterRunLoop
@@ -258,22 +282,27 @@ impl<'a> Judge<'a> {
             | Operation::StoreUnretained
             | Operation::Count
             | Operation::Send
-            | Operation::Associate => {}
+            | Operation::Associate
+            | Operation::Zero
+            | Operation::Unsynchronize
+            | Operation::Attached
+            | Operation::Get
+            | Operation::GetAtomic => {}
         }
     }
 
     #[inline(always)]
     fn leave(&mut self, call: Call, result: Object) -> Verdict {
         if !self.orphans.is_empty() {
-            self.end_teardowns()?;
+            self.end_orphans()?;
         }
         match call.operation {
             Operation::New if result != Object::NIL => self.check_result(result, result)?,
             Operation::New => self.check_result(Object(self.objects.len() as u32 - 1), result)?,
-            Operation::Release => self.check_gone(call.object, Rule::CountDealloc)?,
-            Operation::StoreStrong | Operation::Attach => {
-                self.check_gone(call.replaced(), Rule::CountDealloc)?
+            Operation::Release | Operation::BlockRelease => {
+                self.check_gone(call.object, Rule::CountDealloc)?
             }
+            Operation::StoreStrong => self.check_gone(call.replaced(), Rule::CountDealloc)?,
             Operation::Push | Operation::EnterRunLoop => self.push(call.depth()),
             Operation::Pop | Operation::ExitRunLoop => self.end_pop(call.depth())?,
             Operation::Wait => {
@@ -287,6 +316,8 @@ impl<'a> Judge<'a> {
             | Operation::RetainReturn
             | Operation::Claim
             | Operation::UnmarkedClaim
+            | Operation::BlockCopy
+            | Operation::RetainBlock
             | Operation::UnsafeClaim => self.check_result(call.object, result)?,
             Operation::InitWeak
             | Operation::StoreWeak
@@ -305,7 +336,16 @@ impl<'a> Judge<'a> {
             Operation::Destroy => self.progress.exercise(Rule::WeakDestroy, 1),
             Operation::Peek => self.offer(Rule::WeakBits),
             Operation::Exit => self.end_exit()?,
-            Operation::Later
+            Operation::Zero => self.zero_weak(call.to),
+            setters!() => self.end_set(call)?,
+            Operation::Attached | Operation::Get | Operation::GetAtomic => {
+                self.get(call, result)?
+            }
+            Operation::Detach
+            | Operation::Synchronize
+            | Operation::Unsynchronize
+            | Operation::SetClass
+            | Operation::Later
             | Operation::Unretained
             | Operation::StoreUnretained
             | Operation::Count
@@ -363,7 +403,9 @@ impl<'a> Judge<'a> {
         if let Some(Frame::Dealloc { object, within, .. }) = self.frames.pop() {
             self.bounds(object).phase = Phase::Gone;
             self.call = within;
-            self.begin_teardown(object);
+            if !self.members.is_empty() {
+                self.remove_associations(object);
+            }
         }
         self.resume_drain();
     }
@@ -388,8 +430,9 @@ impl<'a> Judge<'a> {
         match result == expected {
             true => Ok(()),
             false => {
-                let special =
-                    self.objects[expected.index()].special.filter(|&rule| rule != Rule::CountOwn);
+                let special = self.objects[expected.index()]
+                    .special
+                    .filter(|&rule| rule != Rule::CountOwn && rule != Rule::BlockCapture);
                 self.wrong_result(
                     special.unwrap_or(Rule::CallResult),
                     Symptom::WrongResult,

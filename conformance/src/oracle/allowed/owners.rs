@@ -1,34 +1,102 @@
-//! References that one object holds to another.
+//! References that one object holds to another, in its associations and its slots.
 
 use super::{Judge, Verdict};
-use crate::trace::{Call, Object, Rule};
+use crate::lang::{Effect, Operation};
+use crate::trace::{Call, Member, Object, Rule, Symptom};
+
+/// What a member holds.
+#[derive(Clone, Copy, Default, Hash)]
+pub(super) struct Value {
+    pub object: Object,
+    pub is_owned: bool,
+    is_atomic: bool,
+}
+
+/// The rule by which a member keeps the value that it owns.
+pub(super) fn keeping_rule(member: Member) -> Rule {
+    if member.is_slot { Rule::PropertySet } else { Rule::CountAttached }
+}
 
 impl Judge<'_> {
-    pub(super) fn attach(&mut self, call: Call) {
-        self.bounds(call.owner()).attached = call.object;
-        self.gain(call.object);
-        self.lose(call.replaced());
-        self.exercise(Rule::CountAttached, call.object);
+    /// Whether a call takes effect at a moment that the race's judge chooses, by when it gives us
+    /// the return. Any other set has stored its value before the old one's dealloc can look.
+    fn may_be_overtaken(&self, call: Call) -> bool {
+        self.racing && call.operation.has(Effect::Atomic)
     }
 
-    /// An owner's dealloc has ended. The port may give up what it owned at any time until the
-    /// running call returns, as it may the entries of a drain.
-    #[inline(always)]
-    pub(super) fn begin_teardown(&mut self, owner: Object) {
-        let orphan = self.bounds(owner).attached;
-        if orphan != Object::NIL {
-            self.lose(orphan);
-            let bounds = self.bounds(orphan);
-            bounds.loose += 1;
-            bounds.draining += 1;
-            self.orphans.push((orphan, self.frames.len()));
-            self.drained.iter_mut().for_each(|drained| drained.push(orphan));
+    pub(super) fn begin_set(&mut self, call: Call) {
+        if call.operation == Operation::AttachAssign {
+            self.exercise(Rule::AssociationAssign, call.object);
+        } else {
+            self.gain(call.object);
+            self.exercise(keeping_rule(call.member()), call.object);
+        }
+        if !self.may_be_overtaken(call) {
+            self.replace(call);
         }
     }
 
-    /// A call is returning, so the teardowns that began in it are over.
+    pub(super) fn end_set(&mut self, call: Call) -> Verdict {
+        if self.may_be_overtaken(call) {
+            self.replace(call);
+        }
+        self.end_orphans()
+    }
+
+    fn replace(&mut self, call: Call) {
+        let new = Value {
+            object: call.object,
+            is_owned: call.operation != Operation::AttachAssign,
+            is_atomic: call.operation.has(Effect::Atomic),
+        };
+        let old = self.members.insert(call.member(), new);
+        self.orphan(old.unwrap_or_default());
+    }
+
+    pub(super) fn get(&mut self, call: Call, result: Object) -> Verdict {
+        let member = call.member();
+        let Value { object, is_owned, is_atomic } =
+            self.members.get(&member).copied().unwrap_or_default();
+        let (rule, is_atomic) = match member.is_slot {
+            true => (Rule::PropertyGet, call.operation.has(Effect::Atomic)),
+            false => (Rule::AssociationGet, is_atomic),
+        };
+        self.exercise(rule, object);
+        if result != object {
+            return self.wrong_result(rule, Symptom::WrongResult, object, result);
+        } else if is_owned {
+            // A getter that is not atomic may retain and autorelease too, and libobjc2's do.
+            self.add_entry(object, !is_atomic);
+        }
+        Ok(())
+    }
+
+    /// The running call removes them, or their owner's dealloc has ended in it.
+    pub(super) fn remove_associations(&mut self, owner: Object) {
+        let removed =
+            Vec::from_iter(self.members.extract_if(Member::all(owner, false), |_, _| true));
+        if removed.len() > 1 {
+            self.offer(Rule::AssociationOrder);
+        }
+        removed.into_iter().for_each(|(_, value)| self.orphan(value));
+    }
+
+    /// The port may give up this reference at any time until the running call returns, as it may
+    /// the entries of a drain.
+    fn orphan(&mut self, Value { object, is_owned, .. }: Value) {
+        if is_owned && object != Object::NIL {
+            self.lose(object);
+            let bounds = self.bounds(object);
+            bounds.loose += 1;
+            bounds.draining += 1;
+            self.orphans.push((object, self.frames.len()));
+            self.drained.iter_mut().for_each(|drained| drained.push(object));
+        }
+    }
+
+    /// A call is returning, so it has given up the references that it took from their owners.
     #[cold]
-    pub(super) fn end_teardowns(&mut self) -> Verdict {
+    pub(super) fn end_orphans(&mut self) -> Verdict {
         let depth = self.frames.len();
         while let Some((orphan, _)) = self.orphans.pop_if(|(_, began)| *began >= depth) {
             let bounds = self.bounds(orphan);

@@ -6,8 +6,8 @@ use crate::trace::{Object, Rule};
 #[derive(Clone, Copy)]
 struct Entry {
     object: Object,
-    /// Whether a claim may have taken it, which makes it loose from the start.
-    is_claimed: bool,
+    /// Whether a claim may have taken it, or a getter may not have made it, which makes it loose from the start.
+    is_loose: bool,
 }
 
 /// One thread's pools.
@@ -34,16 +34,16 @@ impl Judge<'_> {
         self.pools.starts.push(self.pools.entries.len());
     }
 
-    pub(super) fn add_entry(&mut self, object: Object, is_claimed: bool) {
+    pub(super) fn add_entry(&mut self, object: Object, is_loose: bool) {
         let thread = 1 << self.thread;
         let bounds = self.bounds(object);
         if bounds.phase != Phase::Alive {
             return;
         }
-        bounds.pooled += u32::from(!is_claimed);
-        bounds.loose += u32::from(is_claimed);
+        bounds.pooled += u32::from(!is_loose);
+        bounds.loose += u32::from(is_loose);
         bounds.poolers |= thread;
-        self.pools.entries.push(Entry { object, is_claimed });
+        self.pools.entries.push(Entry { object, is_loose });
         self.progress.exercise(Rule::PoolKeep, 1);
         if let Some(&Frame::Dealloc { pools, .. }) = self.frames.last() {
             if self.pools.depth() > pools {
@@ -92,8 +92,8 @@ impl Judge<'_> {
         let added = &self.pools.entries[*loose..];
         for entry in added {
             let bounds = &mut self.objects[entry.object.index()];
-            bounds.pooled -= u32::from(!entry.is_claimed);
-            bounds.loose += u32::from(!entry.is_claimed);
+            bounds.pooled -= u32::from(!entry.is_loose);
+            bounds.loose += u32::from(!entry.is_loose);
             bounds.draining += 1;
         }
         if let Some(drained) = &mut self.drained {

@@ -44,6 +44,7 @@ impl Judge<'_> {
         let mut hasher = FxHasher::default();
         self.weak.iter().for_each(|it| (it.object, it.maybe_nil).hash(&mut hasher));
         self.objects.iter().for_each(|it| (it.phase as u8).hash(&mut hasher));
+        self.members.hash(&mut hasher);
         hasher.finish()
     }
 
@@ -55,7 +56,7 @@ impl Judge<'_> {
     pub fn end_race(&mut self) -> Verdict {
         for thread in (0..self.parked.len()).rev() {
             self.switch_to(thread);
-            self.end_teardowns()?;
+            self.end_orphans()?;
         }
         self.racing = false;
         let late = self.objects.iter().position(|it| it.awaits_dealloc() && it.is_unreferenced());

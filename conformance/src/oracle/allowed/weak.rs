@@ -91,6 +91,11 @@ impl Judge<'_> {
         self.wrong_result(self.unless_immortal(object, rule), symptom, expected, result)
     }
 
+    pub(super) fn zero_weak(&mut self, slot: Slot) {
+        self.progress.exercise(Rule::WeakZeroed, 1);
+        self.weak[slot as usize] = Variable { set_by: Rule::WeakZeroed, ..Variable::EMPTY };
+    }
+
     pub(super) fn copy_weak(&mut self, to: Slot, from: Slot, set_by: Rule) {
         let source = self.weak[from as usize];
         self.exercise(set_by, source.object);

@@ -3,8 +3,19 @@
 use super::Library;
 use super::call_site::{self, EntryPoint};
 use super::load::present;
-use crate::lang::{Features, Operation, Operations};
-use crate::port::{Activity, Claim, Id, Kind, Life, Port, Return, Token};
+use crate::lang::{Feature, Features, Operation, Operations};
+use crate::port::{Activity, Claim, Id, Kind, Life, Policy, Port, Return, Setter, Token};
+use std::ffi::{c_int, c_void};
+use std::ptr::null;
+
+/// No runtime looks at an accessor's `_cmd`.
+type Selector = *const c_void;
+type Lock = unsafe extern "C" fn(Id) -> c_int;
+
+/// What a runtime must add to an object's address to reach a slot.
+fn offset(owner: Id, slot: *mut Id) -> isize {
+    slot.expose_provenance().wrapping_sub(owner.addr()).cast_signed()
+}
 
 impl Library {
     /// # Safety
@@ -56,6 +67,11 @@ impl Port for Library {
         copy_weak(destination: *mut Id, source: *mut Id) = Copy;
         move_weak(destination: *mut Id, source: *mut Id) = Move;
         destroy_weak(variable: *mut Id) = Destroy;
+        get_associated(owner: Id, key: *const c_void) -> Id = Attached;
+        remove_associated(owner: Id) = Detach;
+        block_copy(block: Id) -> Id = BlockCopy;
+        block_release(block: Id) = BlockRelease;
+        retain_block(block: Id) -> Id = RetainBlock;
     }
 
     fn features(&self) -> Features {
@@ -63,7 +79,8 @@ impl Port for Library {
             operations.iter().flat_map(|operation| operation.row().needs).collect()
         };
         let exported = needs(Operation::entry_points(Features::all())) - needs(self.missing());
-        exported | self.hooks.features()
+        // No symbol tells whether its objects can be copied.
+        (exported - Feature::CopyValues) | self.hooks.features()
     }
 
     #[inline]
@@ -127,9 +144,66 @@ impl Port for Library {
         unsafe { self.hooks.send(object) }
     }
 
-    unsafe fn attach(&self, owner: Id, value: Id) {
-        // SAFETY: L2: the owner is live and plain, and the value is null or live.
-        unsafe { self.hooks.attach(owner, value) }
+    unsafe fn set_associated(&self, owner: Id, key: *const c_void, value: Id, policy: Policy) {
+        type Function = unsafe extern "C" fn(Id, *const c_void, Id, usize);
+        // SAFETY: that is the entry point's signature (L1), and this method has its precondition (L2).
+        unsafe {
+            self.entry_point::<Function>(Operation::Attach)(owner, key, value, policy as usize)
+        }
+    }
+
+    unsafe fn set_property(&self, owner: Id, slot: *mut Id, value: Id, setter: Setter) {
+        type General = unsafe extern "C" fn(Id, Selector, isize, Id, bool, i8);
+        type Fused = unsafe extern "C" fn(Id, Selector, Id, isize);
+        let (Setter { is_atomic, copies, is_fused }, offset) = (setter, offset(owner, slot));
+        let fused = match (is_atomic, copies) {
+            (false, false) => Operation::Fused,
+            (true, false) => Operation::FusedAtomic,
+            (false, true) => Operation::FusedCopy,
+            (true, true) => Operation::FusedAtomicCopy,
+        };
+        // SAFETY: those are the entry points' signatures (L1). The offset leads to the slot (L2).
+        unsafe {
+            match is_fused {
+                true => self.entry_point::<Fused>(fused)(owner, null(), value, offset),
+                false => self.entry_point::<General>(Operation::Set)(
+                    owner,
+                    null(),
+                    offset,
+                    value,
+                    is_atomic,
+                    copies.into(),
+                ),
+            }
+        }
+    }
+
+    unsafe fn get_property(&self, owner: Id, slot: *mut Id, is_atomic: bool) -> Id {
+        type Function = unsafe extern "C" fn(Id, Selector, isize, bool) -> Id;
+        // SAFETY: that is the entry point's signature (L1). The offset leads to the slot (L2).
+        unsafe {
+            self.entry_point::<Function>(Operation::Get)(
+                owner,
+                null(),
+                offset(owner, slot),
+                is_atomic,
+            )
+        }
+    }
+
+    unsafe fn sync_enter(&self, object: Id) {
+        // SAFETY: that is the entry point's signature (L1), and the object is null or valid (L2).
+        unsafe { self.entry_point::<Lock>(Operation::Synchronize)(object) };
+    }
+
+    unsafe fn sync_exit(&self, object: Id) {
+        // SAFETY: that is the entry point's signature (L1), and this thread has the lock (L2).
+        unsafe { self.entry_point::<Lock>(Operation::Unsynchronize)(object) };
+    }
+
+    unsafe fn set_class(&self, object: Id) {
+        // SAFETY: L2: the object is live and plain.
+        unsafe { self.hooks.set_class(object) }
     }
 
     unsafe fn associate(&self, object: Id, kind: Kind) {

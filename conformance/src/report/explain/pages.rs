@@ -3,8 +3,7 @@
 use super::Page;
 use super::cuts::{Cut, Tick};
 use super::pager::Pager;
-use crate::lang::{Operand, Operation, Plan, Program, walk_mut};
-use crate::port::Port;
+use crate::lang::{Plan, Program};
 use crate::report::grouped;
 use crate::run::Checker;
 use crate::trace::{Event, Observer, Step};
@@ -20,13 +19,7 @@ const NEWEST: usize = 3;
 
 /// Runs `program` on the built-in runtime, and measures it at the ticks that the cuts name.
 pub(super) fn measure(program: &Program, strict: bool, cuts: &[Cut]) -> Measured {
-    // The runtime has no classes. A call that needs one changes no pool.
-    let mut program = program.clone();
-    walk_mut(&mut program.statements, &mut |statement| {
-        if statement.operation().is_some_and(|it| !Pager.features().is_superset(it.row().needs)) {
-            *statement = Operation::Later.of(Operand::Nil);
-        }
-    });
+    let program = program.clone();
     let ticks = cuts.iter().flat_map(|cut| &cut.threads);
     let measured = ticks.map(|&(_, tick)| (tick, Vec::new())).collect();
     // A new thread has no page left over from an earlier run.

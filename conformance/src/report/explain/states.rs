@@ -69,7 +69,7 @@ fn narrate(naming: &Naming, events: &[Event]) -> Vec<String> {
             }
             Event::Count(..) => naming.event(event),
             Event::Leave(call, object) => match call.operation.row().gives {
-                Gives::Loaded => naming.event(event),
+                Gives::Loaded | Gives::Member => naming.event(event),
                 _ if dying.is_empty() || call.operation == Operation::Count => continue,
                 _ if call.operation == Operation::New => {
                     format!("{} is made", naming.object(object))

@@ -18,14 +18,16 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
             for variable in &self.strong {
                 self.release_any(variable.value.take());
             }
-            for thread in 1..=self.plan.slots(Sort::Thread) {
+            let mut threads = 1..=self.plan.slots(Sort::Thread);
+            for thread in threads.clone() {
                 if self.has_started(thread) {
                     self.visit(thread, &pop_all);
                     self.end_thread(thread);
                 }
             }
             pop_all();
-            if self.strong.iter().all(|variable| variable.value.get().is_nil()) {
+            let is_empty = self.strong.iter().all(|variable| variable.value.get().is_nil());
+            if is_empty && !threads.any(|thread| self.has_started(thread)) {
                 return;
             }
         }

@@ -6,7 +6,7 @@
 //! Together they meet the precondition of every [`Port`] method.
 //!
 //! 1. **Objects.** An object that is passed to the port is null; owned by a strong variable;
-//!    `self` in its own dealloc; or the thread's `result`, which a pool or hand-off keeps alive
+//!    in a dealloc that is running; or the thread's `result`, which a pool or hand-off keeps alive
 //!    and which every release, claim, pop and dealloc clears. `weak-unretained` passes one whose
 //!    dealloc waits for it. No two sides of a race change one strong variable.
 //! 2. **Pools.** A token is popped only if its pool is open on this thread, and was pushed inside
@@ -15,11 +15,15 @@
 //!    program halts or panics they are leaked, since the port may still write to them.
 //! 4. **Threads.** One uses the executor at a time, and all have ended before it is dropped. In a
 //!    race others use it while one is in the port, so no call's closure touches it.
+//! 5. **Owners.** An object whose members a call uses is mortal. Its dealloc body is running, or else a
+//!    variable holds it until the call returns. No two sides of a race use one member, unless both
+//!    do so atomically.
 
 #![deny(clippy::wildcard_enum_match_arm)]
 
 mod cleanup;
 mod expect;
+mod members;
 mod objects;
 mod pools;
 mod race;
@@ -28,17 +32,18 @@ mod threads;
 mod weak;
 
 pub use expect::Miss;
+pub use members::MAX_OWNERS;
 pub use race::Overlap;
 
 use super::threads::Threads;
-use crate::lang::{Feature, Operand, Operation, Plan, Sort, Statement, Var};
+use crate::lang::{Feature, Index, Operand, Operation, Plan, Sort, Statement, Var, setters};
 use crate::port::{Activity, Claim, Id, Life, Port, listen};
 use crate::trace::{Call, Event, Object, Observer, Slot, Step};
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 
-/// A dealloc this deep inside others runs no body, so that no program overflows the stack.
-pub const MAX_DEALLOC_DEPTH: u32 = 64;
+/// A dealloc that may be this deep inside others runs no body, so that no port overflows the stack.
+pub const MAX_DEALLOC_DEPTH: u32 = 600;
 
 /// How to run a program.
 #[derive(Clone, Copy, Debug)]
@@ -145,6 +150,8 @@ struct Scope<'s> {
     i: u32,
     /// `self`, or nil outside any dealloc.
     dying: Ref,
+    /// `self[1]`.
+    parent: Ref,
     local: &'s Cell<Ref>,
     /// Pools at a smaller depth belong to an enclosing body or run loop.
     floor: u32,
@@ -154,11 +161,11 @@ struct Scope<'s> {
 
 impl<'s> Scope<'s> {
     fn outermost(local: &'s Cell<Ref>, i: u32) -> Self {
-        Self { i, dying: Ref::NIL, local, floor: 0, in_run_loop: false }
+        Self { i, dying: Ref::NIL, parent: Ref::NIL, local, floor: 0, in_run_loop: false }
     }
 
     fn is_dying(&self, value: Ref) -> bool {
-        value.object == self.dying.object && !value.is_nil()
+        (value.object == self.dying.object || value.object == self.parent.object) && !value.is_nil()
     }
 }
 
@@ -171,6 +178,8 @@ struct Executor<'a, P, O> {
     overlapping: Cell<bool>,
     /// Pools at a smaller depth are outside the side of a race that is running in series.
     side_floor: Cell<u32>,
+    /// The side that is running, from 1, or else 0.
+    side: Cell<u8>,
     plan: &'a Plan<'a>,
     options: Options,
     observer: RefCell<O>,
@@ -189,7 +198,13 @@ struct Executor<'a, P, O> {
     live: Cell<u32>,
     /// The deallocs since the last `expect dealloc`, if the program has `expect` lines.
     deallocs: RefCell<Vec<Object>>,
+    /// How deep the deallocs that are running may be, or 0 outside any body.
     dealloc_depth: Cell<u32>,
+    /// The object of this thread's innermost body.
+    dying: Cell<Ref>,
+    members: RefCell<members::Members>,
+    /// How many running calls need a variable to keep their owner.
+    pins: Cell<u32>,
     /// While `objc_storeStrong` runs: its variable.
     storing: Cell<Option<*const Cell<Ref>>>,
     /// A return that waits for the claim in the next statement, which makes both calls.
@@ -221,6 +236,7 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
             overlap: runner.overlap,
             overlapping: false.into(),
             side_floor: 0.into(),
+            side: 0.into(),
             plan,
             options: Options {
                 strict: options.strict && !plan.features.contains(Feature::Races),
@@ -239,6 +255,9 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
             live: 0.into(),
             deallocs: RefCell::default(),
             dealloc_depth: 0.into(),
+            dying: Ref::NIL.into(),
+            members: RefCell::default(),
+            pins: 0.into(),
             storing: None.into(),
             returning: None.into(),
             pools: Vec::with_capacity(16).into(),
@@ -285,7 +304,7 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
     }
 
     fn run(&self, statements: &'a [Statement], scope: &Scope) {
-        let is_step = O::STEPS_INTO_DEALLOCS || scope.dying.is_nil();
+        let is_step = O::STEPS_INTO_DEALLOCS || self.dealloc_depth.get() == 0;
         let mut rest = statements;
         while let [statement, following @ ..] = rest
             && !self.halted.get()
@@ -305,9 +324,17 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
     fn perform(&self, statement: &'a Statement, following: &[Statement], scope: &Scope) {
         let slot = |sort, var: &Var| self.plan.slot(sort, *var, scope.i);
         match statement {
-            &Statement::Do { operation, to, from } => {
-                let is_claimed = || following.first().is_some_and(|it| statement.is_claimed_by(it));
-                self.apply(operation, to, from, is_claimed, scope);
+            _ if self.is_pinned(statement, scope) => self.skip(),
+            &Statement::Do { operation, to, from, key } => {
+                let claims = |next| statement.is_claimed_by(next) && !self.is_pinned(next, scope);
+                self.apply(
+                    operation,
+                    to,
+                    from,
+                    key,
+                    || following.first().is_some_and(claims),
+                    scope,
+                );
             }
             Statement::New { to, kind, body } => {
                 self.new_object(slot(Sort::Strong, to), *kind, body, scope.i)
@@ -328,12 +355,13 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
         operation: Operation,
         to: Operand,
         from: Operand,
+        key: Index,
         is_claimed: impl FnOnce() -> bool,
         scope: &Scope,
     ) {
         let weak = |operand| self.slot(Sort::Weak, operand, scope);
         match operation {
-            Operation::Retain => self.retain(to, self.read(from, scope), scope),
+            Operation::Retain => self.retain(operation, P::retain, to, from, scope),
             Operation::Release => self.release_operand(from, scope),
             Operation::StoreStrong => self.store_strong(to, self.read(from, scope), scope),
             Operation::Push => self.push(self.slot(Sort::Pool, to, scope)),
@@ -392,7 +420,24 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
             Operation::Associate => {
                 self.message(operation, P::associate, self.read(from, scope), scope);
             }
-            Operation::Attach => self.attach(self.read(to, scope), self.read(from, scope), scope),
+            Operation::Zero => self.zero(weak(to)),
+            Operation::Synchronize | Operation::Unsynchronize => {
+                self.synchronize(self.read(from, scope), scope)
+            }
+            Operation::SetClass => self.set_class(self.read(from, scope), scope),
+            setters!() => self.set(operation, to, key.value(scope.i), from, scope),
+            Operation::Attached | Operation::Get | Operation::GetAtomic => {
+                self.get(operation, from, key.value(scope.i), scope);
+            }
+            Operation::Detach => self.detach(from, scope),
+            Operation::BlockCopy | Operation::BlockRelease | Operation::RetainBlock
+                if !self.is_live_block_or_nil(self.read(from, scope), scope) =>
+            {
+                self.skip()
+            }
+            Operation::BlockCopy => self.retain(operation, P::block_copy, to, from, scope),
+            Operation::RetainBlock => self.retain(operation, P::retain_block, to, from, scope),
+            Operation::BlockRelease => self.release_block(from, scope),
             Operation::Wait if scope.in_run_loop => {
                 self.observe(operation, Activity::BeforeWaiting, scope.floor - 1);
             }
@@ -428,7 +473,7 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
                 Some(&self.strong[self.plan.slot(Sort::Strong, var, scope.i) as usize].value)
             }
             Operand::Local => Some(scope.local),
-            Operand::Nil | Operand::Dying | Operand::Result => None,
+            Operand::Nil | Operand::Dying | Operand::Parent | Operand::Result => None,
         }
     }
 
@@ -440,6 +485,7 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
             }
             Operand::Nil => Ref::NIL,
             Operand::Dying => scope.dying,
+            Operand::Parent => scope.parent,
             Operand::Result => self.result.get(),
         }
     }

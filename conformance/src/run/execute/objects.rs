@@ -1,13 +1,15 @@
 //! Statements on objects and strong variables, and the dealloc callback.
 
-use super::{Executor, MAX_DEALLOC_DEPTH, Ref, Scope};
+use super::members::Links;
+use super::{Executor, MAX_DEALLOC_DEPTH, Method, Ref, Scope};
 use crate::lang::{Kind, Operand, Operation, Statement};
 use crate::port::{Id, Life, Listener, Port};
 use crate::trace::{Call, Event, Object, Observer, Rule, Slot};
 use std::cell::Cell;
 
-/// The longest chain of owners. A port may tear one down by recursion.
-const MAX_OWNERS: u8 = 32;
+/// A level of dealloc takes far less stack than this, even unoptimised. Without that much, a
+/// deep one goes on in a new segment, since a caller's thread may have only 2 MiB.
+const STACK_MARGIN: usize = 256 << 10;
 
 /// A strong variable.
 #[derive(Default)]
@@ -15,6 +17,8 @@ pub(super) struct Strong {
     pub value: Cell<Ref>,
     /// The last object made into it, which is what its name means in an `expect` line.
     pub made: Cell<Ref>,
+    /// How many running calls need it to keep its object.
+    pub pins: Cell<u32>,
 }
 
 /// What the executor remembers of an object.
@@ -30,9 +34,7 @@ pub(super) struct Record<'a> {
     pub is_invalid: bool,
     /// A bit set of the threads that are in a call which [borrows](Executor::borrowing) it.
     pub borrowers: u8,
-    /// The object that it owns, and the most owners that there have been above it.
-    attached: Object,
-    owners: u8,
+    pub links: Links,
 }
 
 impl Record<'_> {
@@ -46,8 +48,7 @@ impl Record<'_> {
         gone: false,
         is_invalid: false,
         borrowers: 0,
-        attached: Object::NIL,
-        owners: 0,
+        links: Links::NONE,
     };
 }
 
@@ -96,13 +97,22 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
         !scope.is_dying(value) || !matches!(to, Operand::Var(_)) && !self.kind(value).is_block()
     }
 
-    pub(super) fn retain(&self, to: Operand, value: Ref, scope: &Scope) {
+    #[inline(always)]
+    pub(super) fn retain(
+        &self,
+        operation: Operation,
+        method: Method<P>,
+        to: Operand,
+        from: Operand,
+        scope: &Scope,
+    ) {
+        let value = self.read(from, scope);
         if !self.may_hold(to, value, scope) {
             return self.skip();
         }
         // SAFETY: invariant 1: the value has just been read from an operand.
-        let retain = |port: &P| unsafe { port.retain(value.id) };
-        self.call_giving(Call::of(Operation::Retain, value.object), value, retain);
+        let retain = |port: &P| unsafe { method(port, value.id) };
+        self.call_giving(Call::of(operation, value.object), value, retain);
         self.assign(to, value, scope);
     }
 
@@ -145,40 +155,60 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
     pub(super) fn release_operand(&self, operand: Operand, scope: &Scope) {
         match self.place(operand, scope) {
             Some(place) => self.release(place.take()),
-            None if operand != Operand::Dying || scope.dying.is_nil() => self.release(Ref::NIL),
-            None if self.rely_on(Rule::CountUnbalancedSelf) => self.release(scope.dying),
+            None if !scope.is_dying(self.read(operand, scope)) => self.release(Ref::NIL),
+            None if self.rely_on(Rule::CountUnbalancedSelf) => {
+                self.release(self.read(operand, scope))
+            }
             None => self.skip(),
         }
     }
 
-    /// Makes one object own another. The value must own nothing yet, so that no cycle forms, which
-    /// the clean-up could not break. The one that it replaces must run no statements as it goes,
-    /// since they could release the owner while the call is using it.
-    pub(super) fn attach(&self, owner: Ref, value: Ref, scope: &Scope) {
-        let [of_owner, of_value] =
-            [owner, value].map(|it| self.objects.borrow()[it.object.index()]);
-        let can_own =
-            matches!(of_owner.kind, Kind::Plain | Kind::Traced) && of_owner.owners < MAX_OWNERS;
-        let is_leaf = of_value.attached == Object::NIL && value.object != owner.object;
-        let old = self.objects.borrow()[of_owner.attached.index()];
-        let goes_quietly = old.body.is_empty() && old.attached == Object::NIL;
-        if !can_own || of_owner.borrowers != 0 || !goes_quietly || !is_leaf || scope.is_dying(value)
-        {
+    pub(super) fn is_live_block_or_nil(&self, value: Ref, scope: &Scope) -> bool {
+        value.is_nil() || self.kind(value).is_block() && !scope.is_dying(value)
+    }
+
+    pub(super) fn release_block(&self, operand: Operand, scope: &Scope) {
+        let block = self.place(operand, scope).map_or(Ref::NIL, Cell::take);
+        self.result.take();
+        // SAFETY: invariant 1: the reference has just been taken out of a variable.
+        let release = |port: &P| unsafe { port.block_release(block.id) };
+        self.call_void(Call::of(Operation::BlockRelease, block.object), release);
+    }
+
+    /// Locks and unlocks an object. A runtime may keep the lock in it until it goes, and an
+    /// immortal one would carry that into later programs.
+    pub(super) fn synchronize(&self, value: Ref, scope: &Scope) {
+        let kind = self.kind(value);
+        if !value.is_nil() && (!kind.is_mortal() || kind.is_block() && scope.is_dying(value)) {
             return self.skip();
         }
-        self.objects.borrow_mut()[owner.object.index()].attached = value.object;
-        self.objects.borrow_mut()[value.object.index()].owners =
-            of_value.owners.max(of_owner.owners + 1);
-        self.result.take();
-        let call = Call {
-            to: owner.object.0,
-            from: of_owner.attached.0,
-            ..Call::of(Operation::Attach, value.object)
-        };
-        // SAFETY: invariant 1: both have just been read from operands. The owner is plain, and is
-        // not `self`, which no variable holds.
-        let attach = |port: &P| unsafe { port.attach(owner.id, value.id) };
-        self.borrowing(owner, || self.call_void(call, attach));
+        // SAFETY: invariant 1: the value has just been read from an operand.
+        let enter = |port: &P| unsafe { port.sync_enter(value.id) };
+        self.call_void(Call::of(Operation::Synchronize, value.object), enter);
+        // SAFETY: invariant 1 still, and this thread has just taken the lock.
+        let exit = |port: &P| unsafe { port.sync_exit(value.id) };
+        self.call_void(Call::of(Operation::Unsynchronize, value.object), exit);
+    }
+
+    pub(super) fn set_class(&self, value: Ref, scope: &Scope) {
+        match self.kind(value) == Kind::Plain {
+            // SAFETY: `message` passes only a live object, and this one is plain.
+            true => self.message(
+                Operation::SetClass,
+                |port, id, _| unsafe { port.set_class(id) },
+                value,
+                scope,
+            ),
+            false => self.skip(),
+        }
+    }
+
+    /// The pointer of an object that a call has given.
+    pub(super) fn reference(&self, object: Object) -> Ref {
+        self.objects
+            .borrow()
+            .get(object.index())
+            .map_or(Ref::NIL, |record| Ref { id: record.id, object })
     }
 
     /// Whether it is a mortal object whose deallocation has not begun.
@@ -254,16 +284,23 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
 
     fn run_body(&self, object: Object, record: Record<'a>) {
         let depth = self.dealloc_depth.get();
-        if depth >= MAX_DEALLOC_DEPTH {
+        // The owners above it may all be in teardown, which the executor does not see.
+        let owners = if record.links.was_owned { self.members.borrow().longest_chain() } else { 0 };
+        if depth + owners >= MAX_DEALLOC_DEPTH {
             return self.skip();
         }
         let local = Cell::default();
         let dying = Ref { id: record.id, object };
-        let scope = Scope { dying, floor: self.depth(), ..Scope::outermost(&local, record.i) };
-        self.dealloc_depth.set(depth + 1);
-        self.run(record.body, &scope);
-        self.release_any(local.take());
+        let parent = self.dying.replace(dying);
+        let scope =
+            Scope { dying, parent, floor: self.depth(), ..Scope::outermost(&local, record.i) };
+        self.dealloc_depth.set(depth + owners + 1);
+        stacker::maybe_grow(STACK_MARGIN, 8 * STACK_MARGIN, || {
+            self.run(record.body, &scope);
+            self.release_any(local.take());
+        });
         self.dealloc_depth.set(depth);
+        self.dying.set(parent);
         self.result.take();
         if self.exiting.get() && depth == 0 {
             // The exit may drain a pool that the body left open, so later bodies cannot use it.
@@ -297,6 +334,10 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
             }
             if !record.body.is_empty() {
                 self.run_body(object, record);
+            }
+            if self.objects.borrow()[object.index()].links.has_slots {
+                let clear = || self.clear_slots(Ref { id: record.id, object });
+                stacker::maybe_grow(STACK_MARGIN, 8 * STACK_MARGIN, clear);
             }
         }
         self.objects.borrow_mut()[object.index()].is_invalid = true;

@@ -37,8 +37,13 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
         if !race.shared_weak_variables().all(|var| is_registered(var.name)) {
             return self.skip();
         }
+        let run_side = |side: usize| {
+            self.side.set(side as u8 + 1);
+            self.run(&race.sides[side..=side], scope);
+            self.side.set(0);
+        };
         let Some(overlap) = self.overlap.filter(|_| O::WATCHES_RACES) else {
-            return self.run(&race.sides, scope);
+            return (0..race.sides.len()).for_each(run_side);
         };
         // Another side's release may end the borrow.
         self.result.take();
@@ -46,7 +51,7 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
         self.overlapping.set(true);
         overlap.run_sides(self, &|side| {
             self.resume(side + 1);
-            self.run(&race.sides[side..=side], scope);
+            run_side(side);
         });
         self.overlapping.set(false);
         if !self.observer.borrow_mut().end_race() {
@@ -95,8 +100,7 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
         found.map_or(Object::STRAY, |number| Object(number as u32))
     }
 
-    /// Notes that this thread is using an object while `call` runs. Its dealloc waits for that, and
-    /// no other thread changes what it owns.
+    /// Notes that this thread is using an object while `call` runs. Its dealloc waits for that.
     #[inline(always)]
     pub(super) fn borrowing(&self, value: Ref, call: impl FnOnce()) {
         let toggle = || {

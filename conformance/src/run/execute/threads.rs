@@ -12,26 +12,25 @@ use std::cell::Cell;
 pub(super) struct Parked {
     pools: Vec<Open>,
     result: Ref,
+    dying: Ref,
+    side: u8,
     storing: Option<*const Cell<Ref>>,
 }
 
 impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
     pub(super) fn on(&self, slot: Slot, body: &'a [Statement], scope: &Scope) {
-        match self.may_switch(scope) {
+        match self.thread.get() == 0 && !self.exiting.get() {
             true => self.visit(slot as usize + 1, &|| self.run_outermost(body, scope.i)),
             false => self.skip(),
         }
     }
 
     pub(super) fn exit(&self, slot: Slot, scope: &Scope) {
-        match self.may_switch(scope) && self.has_started(slot as usize + 1) {
+        match self.thread.get() == 0 && scope.dying.is_nil() && self.has_started(slot as usize + 1)
+        {
             true => self.end_thread(slot as usize + 1),
             false => self.skip(),
         }
-    }
-
-    fn may_switch(&self, scope: &Scope) -> bool {
-        self.thread.get() == 0 && scope.dying.is_nil()
     }
 
     pub(super) fn has_started(&self, thread: usize) -> bool {
@@ -69,8 +68,9 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
         parked.resize_with(length, || None);
         let next = parked[thread].take().unwrap_or_default();
         let (pools, result) = (self.pools.replace(next.pools), self.result.replace(next.result));
+        let (dying, side) = (self.dying.replace(next.dying), self.side.replace(next.side));
         let storing = self.storing.replace(next.storing);
-        parked[self.thread.replace(thread)] = Some(Parked { pools, result, storing });
+        parked[self.thread.replace(thread)] = Some(Parked { pools, result, dying, side, storing });
         self.emit(Event::Switch(thread as u8));
     }
 }

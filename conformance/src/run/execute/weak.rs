@@ -44,6 +44,18 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
         self.weak[slot as usize].last.get().is_nil()
     }
 
+    /// Fills an unregistered variable with zeros, after which any call may be made on it.
+    pub(super) fn zero(&self, slot: Slot) {
+        if self.is_registered(slot) {
+            return self.skip();
+        }
+        let variable = &self.weak[slot as usize];
+        self.call_void(Call { to: slot, ..Call::of(Operation::Zero, Object::NIL) }, |_| {});
+        variable.bits.set(Ref::NIL.id);
+        variable.last.set(Ref::NIL);
+        variable.registered.set(true);
+    }
+
     pub(super) fn store_weak(&self, slot: Slot, value: Ref) {
         match self.is_registered(slot) {
             true => self.write_weak(Operation::StoreWeak, P::store_weak, slot, value),
@@ -117,9 +129,8 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
         // SAFETY: invariant 3: each caller has found the variable registered.
         let read = |port: &P| unsafe { method(port, variable.bits.as_ptr()) };
         match self.call_giving(Call::at(operation, slot), last, read) {
-            Object::NIL | Object::STRAY => Ref::NIL,
             object if object == last.object => last,
-            object => Ref { id: self.objects.borrow()[object.index()].id, object },
+            object => self.reference(object),
         }
     }
 

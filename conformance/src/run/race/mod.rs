@@ -49,7 +49,13 @@ impl<P: Port + Sync> Checker<'_, P> {
         let mut features = Features::empty();
         walk(&race.sides, &mut |statement| features |= statement.features());
         let uses_weak = Feature::with_prerequisites(features).contains(Feature::Weak);
-        let rule = if uses_weak { Rule::WeakRace } else { Rule::CountRace };
+        let rule = match features.is_disjoint(
+            Feature::Attach | Feature::Associations | Feature::Properties | Feature::FusedSetters,
+        ) {
+            false => Rule::PropertyRace,
+            true if uses_weak => Rule::WeakRace,
+            true => Rule::CountRace,
+        };
         // A fault that needs no race keeps its own rule, and is easier to read.
         let options = Options { strict: false, probe: true };
         super::verdict(self.judge(plan, options, None), |_| true)?;

@@ -4,11 +4,12 @@
 //! its equivalent, which is the default of [`Port`]'s method. The traces must be the same.
 
 use crate::lang::{Features, Operation, Plan, Script};
-use crate::port::{Activity, Builtin, Claim, Id, Kind, Life, Port, Return, Token};
+use crate::port::{Activity, Builtin, Claim, Id, Kind, Life, Policy, Port, Return, Setter, Token};
 use crate::run::{Checker, Reference};
 use crate::trace::Event;
 use quickcheck::{Gen, QuickCheck};
 use rstest::rstest;
+use std::ffi::c_void;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// Implements methods by calling the same methods of the runtime.
@@ -81,7 +82,7 @@ impl Port for Rewritten {
         Builtin.push()
     }
 
-    unsafe fn attach(&self, _: Id, _: Id) {}
+    unsafe fn set_class(&self, _: Id) {}
 
     unsafe fn send(&self, _: Id, _: Kind) {}
 
@@ -101,6 +102,13 @@ impl Port for Rewritten {
         move_weak(destination: *mut Id, source: *mut Id);
         retain_count(object: Id) -> usize;
         run_loop(activity: Activity);
+        set_associated(owner: Id, key: *const c_void, value: Id, policy: Policy);
+        get_associated(owner: Id, key: *const c_void) -> Id;
+        remove_associated(owner: Id);
+        set_property(owner: Id, slot: *mut Id, value: Id, setter: Setter);
+        get_property(owner: Id, slot: *mut Id, is_atomic: bool) -> Id;
+        sync_enter(object: Id);
+        sync_exit(object: Id);
     }
 
     choose! {

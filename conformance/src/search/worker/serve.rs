@@ -156,7 +156,7 @@ fn failure(ending: Ending, progress: &Progress) -> Failure {
         }
     };
     let during = match progress.operation() {
-        _ if matches!(blamed, Some(Rule::WeakRace | Rule::CountRace)) => " during the race".into(),
+        _ if blamed.is_some_and(|rule| Rule::RACES.contains(rule)) => " during the race".into(),
         Some(operation) => format!(" during {operation}"),
         None => String::new(),
     };
