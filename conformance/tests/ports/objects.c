@@ -10,11 +10,13 @@
 #define COUNT (BATCHED - 1)
 
 struct header {
-    _Alignas(max_align_t) _Atomic uint64_t state; // First, as in real runtimes, so free overwrites it.
+    // First, as in real runtimes, so free overwrites it. The alignment is for a body that follows.
+    _Alignas(max_align_t) _Atomic uint64_t state;
     callback on_dealloc, on_release;
     void *context;
-    const void *home; // Identifies the thread that made it.
-    atomic_bool associated;
+    const void *home; // Identifies the thread that made it, until one begins its dealloc.
+    unsigned level;   // How many deallocs were running on that thread, its own included.
+    atomic_bool associated, had_associations;
 };
 
 static _Thread_local unsigned running_deallocs;
@@ -30,27 +32,43 @@ static inline struct header *header_of(id object) {
     return kind == HEAP_BLOCK ? (struct header *)object - 1 : &immortal;
 }
 
-static struct header *new_header(size_t body_size) {
+static struct header *new_header(size_t body_size, uint64_t flags, callback on_dealloc,
+                                 void *context) {
     char *memory = reallocate(NULL, padding() + sizeof(struct header) + body_size);
-    return (struct header *)(memory + padding());
+    struct header *header = (struct header *)(memory + padding());
+    callback on_release = is(FAULT_fresh_release_hook) ? header->on_release : NULL;
+    *header = (struct header){flags | 1, on_dealloc, on_release, context, &running_deallocs,
+                              .level = 0};
+    return header;
 }
 
 static id new_object(uint64_t flags, callback on_dealloc, callback on_release, void *context) {
-    struct header *header = new_header(0);
-    *header = (struct header){flags | 1, on_dealloc, on_release, context, &running_deallocs, false};
+    struct header *header = new_header(0, flags, on_dealloc, context);
+    if (on_release) header->on_release = on_release;
     return (id)header;
 }
 
 // The context is the body's size.
 id new_object_with_body(size_t size, callback on_dealloc) {
-    struct header *header = new_header(size);
-    *header = (struct header){1, on_dealloc, NULL, (void *)size, &running_deallocs, false};
-    return (id)(header + 1);
+    return (id)(new_header(size, 0, on_dealloc, (void *)size) + 1);
 }
 
 bool is_immortal(id object) { return header_of(object)->state & IMMORTAL; }
 
 bool is_dying(id object) { return header_of(object)->state & DYING; }
+
+bool was_made_here(id object) { return header_of(object)->home == &running_deallocs; }
+
+bool is_ancestor(id object) {
+    if (!has_header(object) || !is_dying(object)) return false;
+    struct header *header = header_of(object);
+    return header->level && header->home == &running_deallocs && header->level < running_deallocs;
+}
+
+bool is_dying_elsewhere(id object) {
+    if (!has_header(object) || !is_dying(object)) return false;
+    return header_of(object)->level && header_of(object)->home != &running_deallocs;
+}
 
 void set_weakly_referenced(id object, bool referenced) {
     if (referenced) header_of(object)->state |= WEAKLY_REFERENCED;
@@ -62,6 +80,7 @@ void set_associated(id object, bool associated) { header_of(object)->associated 
 static bool must_zero(id object) {
     if (is(FAULT_no_zeroing_in_nested_drain) && running_deallocs && this_thread()->drains)
         return false;
+    if (is(FAULT_deep_dealloc_not_zeroed) && teardown_depth() > 128) return false;
     return header_of(object)->state & WEAKLY_REFERENCED;
 }
 
@@ -81,7 +100,9 @@ void run_dealloc(id object) {
     if (is(FAULT_batch_load_resurrects)) header->state &= ~BATCHED;
     if (zeroes_before_dealloc() && must_zero(object)) zero_weak_variables(object);
     bool skipped = is(FAULT_third_dealloc_skipped) && running_deallocs == 2;
-    running_deallocs++;
+    if (is(FAULT_association_flag_read_early)) header->had_associations = header->associated;
+    header->home = &running_deallocs;
+    header->level = ++running_deallocs;
     if (header->on_dealloc && !skipped) header->on_dealloc(object, header->context);
     running_deallocs--;
 }
@@ -89,22 +110,27 @@ void run_dealloc(id object) {
 void free_object(id object) {
     struct header *header = header_of(object);
     size_t body_size = (id)header == object ? 0 : (size_t)header->context;
+    if (is(FAULT_leak_plain_blocks) && body_size && !header->on_dealloc) return;
     retire((char *)header - padding(), sizeof *header + body_size);
+    if (is(FAULT_freed_block_disposed) && body_size) dispose_captures(object, NULL);
+}
+
+static bool releases_associations(id owner) {
+    if (is(FAULT_attached_outlives_pooled_owner)) return !this_thread()->drains;
+    if (is(FAULT_association_flag_read_early)) return header_of(owner)->had_associations;
+    if (is(FAULT_association_outlives_block)) return block_kind(owner) != HEAP_BLOCK;
+    return !(is(FAULT_deep_associations_kept) && teardown_depth() > 300);
 }
 
 void dispose(id object) {
-    drop_associations(object, !(is(FAULT_attached_outlives_pooled_owner) && this_thread()->drains));
-    if (!zeroes_before_dealloc() && must_zero(object)) zero_weak_variables(object);
+    bool zeroes = !zeroes_before_dealloc(), zeroes_first = is(LEGAL_zero_before_associations);
+    if (zeroes && zeroes_first && must_zero(object)) zero_weak_variables(object);
+    drop_associations(object, releases_associations(object));
+    if (zeroes && !zeroes_first && must_zero(object)) zero_weak_variables(object);
+    if (is(LEGAL_monitor_lives_with_object)) tear_down_monitor(object);
     if (is(FAULT_leak_weak_targets) && (header_of(object)->state & WEAKLY_REFERENCED)) return;
     if (is(FAULT_leak_nested_objects) && running_deallocs) return;
     free_object(object);
-}
-
-static void deallocate(id object) {
-    if (is(FAULT_foreign_release_never_deallocs) && header_of(object)->home != &running_deallocs)
-        return;
-    run_dealloc(object);
-    dispose(object);
 }
 
 static uint64_t incremented(uint64_t state) {
@@ -139,6 +165,8 @@ id retain_racy_if(id object, bool racy) {
     struct header *header = header_of(object);
     uint64_t old = header->state;
     if (is(FAULT_retain_dying_returns_null) && (old & DYING)) return NULL;
+    if (is(FAULT_block_count_saturates) && (id)header != object && (old & COUNT) == INT16_MAX)
+        return object;
     while (!replace_state(header, &old, incremented(old), racy || is(FAULT_race_retain))) {}
     return object;
 }
@@ -159,6 +187,12 @@ bool retain_unless_dying(id object) {
     return true;
 }
 
+// Whether a count that returns to zero during dealloc starts another.
+static bool dies_again(id object) {
+    return is(FAULT_dealloc_reentered) || (is(FAULT_ancestor_dies_again) && is_ancestor(object)) ||
+           (is(FAULT_block_dispose_reentered) && block_kind(object) == HEAP_BLOCK);
+}
+
 // Says whether this was the last reference.
 static bool decrement(id object, bool racy) {
     struct header *header = header_of(object);
@@ -172,7 +206,7 @@ static bool decrement(id object, bool racy) {
     while (!replace_state(header, &old, decremented(old), racy || is(FAULT_race_release))) {}
     if (is(FAULT_race_release_reads_freed) && (old & COUNT) > 1)
         (void)*(const void *volatile *)&header->home;
-    return (old & COUNT) == 1 && (!(old & DYING) || is(FAULT_dealloc_reentered));
+    return (old & COUNT) == 1 && (!(old & DYING) || dies_again(object));
 }
 
 void release_untraced(id object) {
@@ -200,7 +234,9 @@ bool release_without_dealloc(id object) {
     return true;
 }
 
-EXPORT id objc_retain(id object) { return retain(object); }
+EXPORT id objc_retain(id object) {
+    return is(FAULT_block_copied_by_retain) ? copy_object(object) : retain(object);
+}
 
 EXPORT void objc_release(id object) {
     if (is(FAULT_release_null_crashes) && !is_tagged(object) && is_immortal(object)) return;

@@ -9,10 +9,15 @@
 static pthread_key_t exit_key;
 static _Thread_local struct thread *current;
 
+static struct thread *new_thread(void) {
+    if (!is(FAULT_fresh_pending_return)) return allocate(sizeof(struct thread));
+    return allocate_except(sizeof(struct thread), offsetof(struct thread, pending.object));
+}
+
 struct thread *this_thread(void) {
     static struct thread shared;
     if (is(FAULT_shared_pools)) return &shared;
-    if (!current) pthread_setspecific(exit_key, current = allocate(sizeof *current));
+    if (!current) pthread_setspecific(exit_key, current = new_thread());
     if (is(FAULT_exit_dealloc_has_no_state) && current->exiting) return NULL;
     return current;
 }
@@ -61,6 +66,7 @@ void add_release(struct thread *thread, id object, enum entry_kind kind) {
 bool can_enter_pool(id object) {
     if (is(FAULT_autorelease_tagged_crashes) ? !object : !has_header(object)) return false;
     if (block_kind(object) == STACK_BLOCK) return false;
+    if (is(FAULT_block_autorelease_dropped) && block_kind(object)) return false;
     if (!is_dying(object)) return true;
     if (is(LEGAL_autoreleased_self_aborts)) die("autorelease of a deallocating object");
     return false;
@@ -73,6 +79,11 @@ id autorelease(id object) {
     add_release(thread, object, AUTORELEASED);
     if (is(FAULT_page_edge_returns_null) && at_page_edge(thread->stack.length)) return NULL;
     return object;
+}
+
+id lend(id object) {
+    bool lent = is_counted(object) && this_thread()->open_pools && retain_unless_dying(object);
+    return lent ? autorelease(object) : object;
 }
 
 // Does what an entry owes. It is already off the stack, which deallocs may change.
@@ -140,10 +151,15 @@ static void drain_from_top(struct thread *thread, size_t mark) {
 
 static void drain(struct thread *thread, size_t mark) {
     if (!is(FAULT_return_outlives_pop)) settle_pending(thread);
+    if (is(FAULT_deep_pop_releases_nothing) && thread->drains == 200) return;
+    static pthread_mutex_t shared = PTHREAD_MUTEX_INITIALIZER;
+    bool locks = is(FAULT_pop_holds_global_lock) && !thread->drains;
+    if (locks) pthread_mutex_lock(&shared);
     thread->drains++;
     thread->drains_begun++;
     (is(LEGAL_oldest_first) ? drain_oldest_first : drain_from_top)(thread, mark);
     thread->drains--;
+    if (locks) pthread_mutex_unlock(&shared);
 }
 
 EXPORT void *objc_autoreleasePoolPush(void) {

@@ -47,6 +47,8 @@ static inline bool is(enum variant variant) { return chosen_variants[variant]; }
 _Noreturn void die(const char *format, ...);
 void *allocate(size_t size); // Zeroed.
 void *reallocate(void *block, size_t size);
+void *allocate_except(size_t size, size_t offset); // Zeroed, but for the word at that offset.
+void touch(const void *address); // Reads a byte.
 void retire(void *block, size_t size); // Frees an object or a page.
 size_t random_below(size_t limit);
 
@@ -77,6 +79,9 @@ static inline bool has_header(id object) { return object && !is_tagged(object); 
 id new_object_with_body(size_t size, callback on_dealloc); // The header precedes the address given.
 bool is_immortal(id object); // Needs a header.
 bool is_dying(id object);    // Needs a header.
+bool was_made_here(id object);
+bool is_ancestor(id object); // Its dealloc is running on this thread, and another's inside that.
+bool is_dying_elsewhere(id object); // Its dealloc has begun on another thread.
 void set_weakly_referenced(id object, bool referenced);
 void set_associated(id object, bool associated); // Needs a header.
 id retain(id object);
@@ -90,6 +95,11 @@ void dispose(id object); // Drops its associations, zeroes its weak variables an
 void free_object(id object);
 
 static inline bool is_counted(id object) { return has_header(object) && !is_immortal(object); }
+
+// deallocs.c
+
+void deallocate(id object); // Its count has reached zero.
+unsigned teardown_depth(void);
 
 // blocks.c
 
@@ -111,6 +121,7 @@ static inline enum block_kind block_kind(id object) {
 // These flags mean the same in a block and in a __block variable.
 enum { NEEDS_FREE = 1 << 24, HAS_HELPERS = 1 << 25 };
 
+void dispose_captures(void *block, void *context);
 id copy_object(id object); // Moves a stack block to the heap, and retains anything else.
 
 // byrefs.c
@@ -123,6 +134,13 @@ void release_byref(struct byref *byref);
 // associations.c
 
 void tear_down_associations(id owner, bool releases);
+
+// monitors.c
+
+int enter_monitor(id object);
+int exit_monitor(id object);
+void tear_down_monitor(id object);
+bool holds_monitor(id object);
 
 // stack.c
 
@@ -173,6 +191,7 @@ struct thread *this_thread(void);
 bool can_enter_pool(id object);
 void add_release(struct thread *thread, id object, enum entry_kind kind);
 id autorelease(id object);
+id lend(id object); // Retains and autoreleases it, if a pool is open and it is alive.
 
 // batches.c
 
@@ -208,13 +227,14 @@ struct cell {
 };
 
 // Says which faults apply to a table.
-enum table_use { OTHER_USE, WEAK_TARGETS, SPILL_SET };
+enum table_use { OTHER_USE, WEAK_TARGETS, SPILL_SET, ASSOCIATION_KEYS };
 
 // A hash map from addresses other than null, with linear probing. All zeroes is an empty one.
 struct table {
     struct cell *cells;
     size_t count, capacity;
     enum table_use use;
+    uint32_t tombstones;
 };
 
 size_t hash_address(const void *address);
@@ -245,6 +265,12 @@ void *attach(weak *variable, id object);
 void detach(weak *variable, void *bits);
 bool is_dead_record(void *bits);
 void drop_dead_record(weak *variable);
+bool refuses_weak_store(id object); // Needs a header.
 void zero_weak_variables(id object); // Takes the lock itself.
+
+// roster.c
+
+void set_initialised(weak *variable, bool initialised);
+bool lacks_init(weak *variable);
 
 #endif

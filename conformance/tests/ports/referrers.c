@@ -88,21 +88,34 @@ static bool remove_referrer(struct referrers *referrers, weak *variable) {
 }
 
 static void free_referrers(struct referrers *referrers) {
+    if (is(FAULT_freed_referrers_read)) retire(referrers, sizeof *referrers);
     if (!is(FAULT_leak_spill_sets)) free(referrers->spill.cells);
-    free(referrers);
+    if (!is(FAULT_freed_referrers_read)) free(referrers);
+}
+
+static void *new_entry(size_t size) {
+    if (!is(FAULT_fresh_referrer_slot)) return allocate(size);
+    return allocate_except(size, offsetof(struct referrers, inline_slots[3]));
 }
 
 static void *entry_for(id object, size_t size) {
     void *entry = table_get(entries_of(object), object);
-    if (!entry) table_put(entries_of(object), object, entry = allocate(size));
+    if (!entry) table_put(entries_of(object), object, entry = new_entry(size));
     return entry;
+}
+
+bool refuses_weak_store(id object) {
+    if (is(FAULT_ancestor_stored_weakly) && is_ancestor(object)) return false;
+    if (is(FAULT_foreign_store_accepts_dying) && is_dying_elsewhere(object)) return false;
+    return is_dying(object);
 }
 
 void *attach(weak *variable, id object) {
     if (!is_counted(object)) return object;
+    if (is(FAULT_block_weak_not_registered) && block_kind(object)) return object;
     set_weakly_referenced(object, true);
     // A last release that came before the flag may never look for this variable.
-    if (!is(FAULT_race_store_misses_last_release) && is_dying(object)) return NULL;
+    if (!is(FAULT_race_store_misses_last_release) && refuses_weak_store(object)) return NULL;
     if (!uses_records()) {
         add_referrer(entry_for(object, sizeof(struct referrers)), variable);
         return object;

@@ -24,6 +24,20 @@ void *reallocate(void *block, size_t size) {
     return block;
 }
 
+void *allocate_except(size_t size, size_t offset) {
+    char *block = reallocate(NULL, size);
+    memset(block, 0, offset);
+    memset(block + offset + sizeof(void *), 0, size - offset - sizeof(void *));
+    return block;
+}
+
+void touch(const void *address) { (void)*(const volatile char *)address; }
+
+// Volatile, or the compiler would drop writes that only a free follows.
+static void scribble(volatile unsigned char *bytes, size_t size) {
+    while (size) bytes[--size] = 0xa5;
+}
+
 enum { QUARANTINE_BYTES = 1 << 20 };
 
 // Written over the start of a block in quarantine.
@@ -56,6 +70,7 @@ static void quarantine(struct retired *block, size_t size) {
 }
 
 void retire(void *block, size_t size) {
+    if (is(LEGAL_freed_memory_scribbled)) scribble(block, size);
     if (is(LEGAL_quarantine)) quarantine(block, size);
     else free(block);
 }

@@ -44,7 +44,9 @@ static void *lock_both(weak *variable, id new) {
     }
 }
 
-static id unless_dying(id object) { return has_header(object) && is_dying(object) ? NULL : object; }
+static id unless_dying(id object) {
+    return has_header(object) && refuses_weak_store(object) ? NULL : object;
+}
 
 // What a store of the object puts in its variable.
 static id storable(id object) {
@@ -75,6 +77,11 @@ static id store(weak *variable, id object) {
 }
 
 static id store_weak(weak *variable, id object) {
+    if (is(FAULT_zeroed_store_not_registered) && lacks_init(variable)) {
+        *variable = object = storable(object);
+        return object;
+    }
+    if (!is(FAULT_zeroed_stays_registered)) set_initialised(variable, true);
     return is(FAULT_store_null_ignored) && !object ? NULL : store(variable, object);
 }
 
@@ -86,6 +93,7 @@ static id initialise(weak *variable, id object) {
 }
 
 static id init_weak(weak *variable, id object) {
+    set_initialised(variable, true);
     if (is(FAULT_init_reads_destination)) return store(variable, object);
     if (is(FAULT_init_null_writes_nothing) && !object) return NULL;
     id new = storable(object);
@@ -93,16 +101,28 @@ static id init_weak(weak *variable, id object) {
     return is(FAULT_store_dying_returns_it) ? object : new;
 }
 
+static bool overlooks_dealloc(id object) {
+    return is(FAULT_load_returns_dying) || (is(FAULT_ancestor_loaded) && is_ancestor(object)) ||
+           (is(FAULT_foreign_load_returns_dying) && is_dying_elsewhere(object)) ||
+           (is(FAULT_block_loaded_during_dispose) && block_kind(object));
+}
+
 static id retain_target(id object) {
     if (is(FAULT_load_tagged_crashes) ? !object : !has_header(object)) return object;
-    if (is(FAULT_load_returns_dying)) return retain(object);
+    if (overlooks_dealloc(object)) return retain(object);
     if (is(FAULT_race_load_check_then_retain)) return retain(unless_dying(object));
     return retain_unless_dying(object) ? object : NULL;
 }
 
 static id load_retained(weak *variable) {
+    if (is(FAULT_zeroed_load_aborts) && lacks_init(variable)) die("load of an unknown variable");
     if (is(FAULT_race_load_unlocked)) return retain_target(*variable);
     void *bits = lock_variable_with(variable, lock_for_reading);
+    while (is(FAULT_foreign_load_awaits_zeroing) && is_dying_elsewhere(bits)) {
+        unlock_stripe(bits);
+        sched_yield();
+        bits = lock_variable(variable);
+    }
     if (readers_share_locks() && is_dead_record(bits)) {
         // Dropping the record is a write.
         unlock_stripe(bits);
@@ -128,6 +148,8 @@ static void copy_by_load(weak *destination, weak *source) {
 }
 
 static void copy(weak *destination, weak *source) {
+    set_initialised(destination, true);
+    if (is(FAULT_zeroed_source_copies_nothing) && lacks_init(source)) return;
     if (is(LEGAL_copy_by_load)) copy_by_load(destination, source);
     else if (is(FAULT_race_copy)) initialise(destination, unless_dying(*source));
     else if (is(FAULT_copy_not_registered)) *destination = *source;
@@ -139,6 +161,8 @@ static void copy(weak *destination, weak *source) {
 }
 
 static void move(weak *destination, weak *source) {
+    set_initialised(destination, true);
+    if (is(FAULT_zeroed_source_copies_nothing) && lacks_init(source)) return;
     if (is(FAULT_move_reads_destination)) store(destination, NULL);
     void *bits = lock_variable(source);
     copy_bits(destination, bits);
@@ -173,6 +197,9 @@ EXPORT void objc_moveWeak(weak *destination, weak *source) {
 }
 
 EXPORT void objc_destroyWeak(weak *variable) {
+    if (is(FAULT_zeroed_destroy_aborts) && lacks_init(variable)) die("end of an unknown variable");
+    if (is(FAULT_zeroed_stays_registered) && lacks_init(variable)) return;
+    set_initialised(variable, false);
     void *bits = lock_variable(variable);
     bool ignored = is(FAULT_destroy_in_dealloc_ignored) && !unless_dying(bits);
     if (!ignored && !is(FAULT_destroy_stays_registered)) detach(variable, bits);
