@@ -41,6 +41,7 @@ static const char *adapt(Objects *objects, bool foundation_pools) {
         if (objc_registerSmallObjectClass_np && define_small_object_class()) objects->new_tagged = new_small_object;
         if (objc_create_block_classes_as_subclasses_of && define_block_class()) add_blocks(objects);
         if (foundation_pools) define_pool_class();
+        else define_runtime_pool_class();
         set_weak_hook();
     } else {
         REQUIRE(_objc_rootAutorelease);

@@ -47,6 +47,7 @@ typedef void callback(id object, void *context);
 #include "capturing_block.c"
 #include "global_block.c"
 #include "block_class.c"
+#include "runtime_pools.c"
 #include "foundation_pool.c"
 #include "associate.c"
 #include "objects.c"

@@ -36,6 +36,7 @@ pub const PARTS: &[(&str, &str)] = &[
     ("new_capturing_block", adapter!("capturing_block.c")),
     ("global_block", adapter!("global_block.c")),
     ("define_block_class", adapter!("block_class.c")),
+    ("define_runtime_pool_class", adapter!("runtime_pools.c")),
     ("define_pool_class", adapter!("foundation_pool.c")),
     ("associate", adapter!("associate.c")),
     ("Objects", adapter!("objects.c")),

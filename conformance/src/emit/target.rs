@@ -149,6 +149,10 @@ fn stand_ins(family: Family, mode: usize, code: &str) -> String {
             uses(&["new_tagged_pointer"]) && !inherits_try_retain,
             "define_tagged_pointer_class(yes);",
         ),
+        (
+            is_libobjc2 && !has_own_pools && uses(&["objc_autoreleasePoolPush"]),
+            "define_runtime_pool_class();",
+        ),
         (has_own_pools, "define_pool_class();"),
         (is_libobjc2 && is_asked, "set_weak_hook();"),
     ];
