@@ -10,7 +10,7 @@ use crate::lang::{
     Effect, Feature, Operation, Plan, Program, Script, Statement, Var, with_cleanup,
 };
 use crate::lang::{Operand, walk, walk_mut};
-use crate::port::library::Family;
+use crate::port::library::{Family, NO_MALLOC_CACHE};
 use crate::trace::{Failure, Rule, Symptom};
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -78,11 +78,17 @@ impl Reproducer<'_> {
         let main = alarm + &target.set_up(&calls) + &String::from_iter(binding) + &body;
         let code = format!("{definitions}\nint main(void) {{\n{}}}\n", indent(&main));
         format!(
-            "{}{}\n{}",
+            "{}{}{}\n{}",
             comment(&self.introduction(caveat)),
             source::support(&code),
+            if self.poisons_heap() { include_str!("c/poison.c") } else { "" },
             code.trim_start()
         )
+    }
+
+    /// Workers poison the heap, and reading poison shows as a crash or a hang.
+    fn poisons_heap(&self) -> bool {
+        matches!(self.failure.symptom, Symptom::Crash | Symptom::Hang)
     }
 
     /// The program to translate, and the steps of it in which the failure came.
@@ -122,6 +128,10 @@ impl Reproducer<'_> {
             Ok(path) if family != Family::Builtin => (path.display().to_string(), launch(&path)),
             _ => ("libarcrt.so".into(), "LD_LIBRARY_PATH=.".into()),
         };
+        let tunables = match self.poisons_heap() {
+            true => format!("GLIBC_TUNABLES={NO_MALLOC_CACHE} "),
+            false => String::new(),
+        };
         let checker = if *rule == Rule::SafetyMemory { " valgrind --error-exitcode=1" } else { "" };
         let places = failure.stacks.iter().filter(|stack| !stack.frames.is_empty());
         let places = String::from_iter(
@@ -131,7 +141,7 @@ impl Reproducer<'_> {
         let lenient = if family == Family::Libobjc2 { " -Wl,--allow-shlib-undefined" } else { "" };
         format!(
             "{rule}: {}\nExpected: {expected}. Observed: {observed}.{places}{caveat}\n    \
-             cc -o {name} {name}.c {} -ldl -pthread{lenient}\n    {launch}{checker} ./{name}",
+             cc -o {name} {name}.c {} -ldl -pthread{lenient}\n    {tunables}{launch}{checker} ./{name}",
             rule.requirement(),
             shell_word(&library),
         )

@@ -57,6 +57,7 @@ pub fn suite(tests: &[Test], without: Features, origin: &str) -> [(&'static str,
         indent(&main)
     );
     let harness = include_str!("c/harness.c");
+    let poison = include_str!("c/poison.c");
     let support = source::support(&format!("{harness}{code}"));
     // One suite links with any library. `objc_release` stays strong, or the linker would drop that.
     let symbols = Operation::ALL
@@ -71,7 +72,10 @@ pub fn suite(tests: &[Test], without: Features, origin: &str) -> [(&'static str,
     let heading = comment(&format!("Written by `{origin}`. See README.md."));
     [
         ("tests.c", format!("{heading}#include \"support.h\"\n{code}")),
-        ("support.h", format!("{heading}#define _GNU_SOURCE\n{weak}\n{support}\n{harness}")),
+        (
+            "support.h",
+            format!("{heading}#define _GNU_SOURCE\n{weak}\n{support}\n{poison}\n{harness}"),
+        ),
         ("README.md", include_str!("c/README.md").replace("ORIGIN", origin)),
     ]
 }

@@ -100,7 +100,11 @@ impl Args {
     fn measure(&self, rows: &[&'static Row]) -> Result<Timings> {
         let mut libraries = Vec::from_iter(self.libraries.iter().map(|path| Some(path.as_path())));
         libraries.resize(libraries.len().max(1), None);
-        let start = |&library| Ok(Worker::start(&Wrapper::default().launch(library)?, 0)?);
+        let start = |&library| {
+            let mut launch = Wrapper::default().launch(library)?;
+            launch.poisons_heap = false;
+            Ok(Worker::start(&launch, 0)?)
+        };
         let mut workers = libraries.iter().map(start).collect::<Result<Vec<_>>>()?;
         let sized = |&row| self.sizes_of(row).into_iter().map(move |size| (row, size));
         let work: Vec<(&Row, _)> = rows.iter().flat_map(sized).collect();

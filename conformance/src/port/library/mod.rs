@@ -26,6 +26,9 @@ use hooks::Hooks;
 use load::Symbols;
 use std::path::Path;
 
+/// The `GLIBC_TUNABLES` that turn off malloc's per-thread cache, whose blocks are never poisoned.
+pub const NO_MALLOC_CACHE: &str = "glibc.malloc.tcache_count=0";
+
 /// A runtime that was loaded from a file. It stays loaded until the process ends.
 pub struct Library {
     /// By [`Operation`]. Each is called as the type that it really has.

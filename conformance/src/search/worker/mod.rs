@@ -5,7 +5,9 @@
 //! standard input. It ends when that closes.
 
 mod batch;
+mod loading;
 mod output;
+mod poison;
 mod protocol;
 mod serve;
 mod supervisor;
@@ -54,6 +56,8 @@ pub struct Launch {
     pub wrapper: Vec<OsString>,
     /// The program and its arguments.
     pub command: Vec<OsString>,
+    /// Whether fresh and freed memory is filled with a pattern, which makes malloc slower.
+    pub poisons_heap: bool,
     /// Once this is not zero, every request ends with [`Error::Interrupted`].
     pub interrupt: Arc<AtomicUsize>,
 }
@@ -74,6 +78,7 @@ impl Launch {
         let start = runner.split_whitespace().map(OsString::from).chain([this.into()]);
         Ok(Self {
             wrapper: Vec::new(),
+            poisons_heap: true,
             interrupt: Arc::default(),
             command: start.chain(arguments.into_iter().map(Into::into)).collect(),
         })
@@ -136,6 +141,9 @@ impl Worker {
             ours.set_read_timeout(Some(POLL_TIME))?;
             let mut command = Command::new(program);
             supervisor::fix_addresses(&mut command);
+            if launch.poisons_heap {
+                poison::ask_of(&mut command);
+            }
             let child = command
                 .args(words)
                 .env(MODE_VARIABLE, mode.to_string())

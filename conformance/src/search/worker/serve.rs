@@ -1,8 +1,8 @@
 //! The worker's side: opens the port, and runs each request in a child.
 
-use super::batch;
 use super::protocol::{Found, MEMORY_ERROR, MODE_VARIABLE, Reply, Request, Work, send};
 use super::supervisor::{self, Ending, SharedProgress};
+use super::{batch, loading, poison};
 use crate::lang::Feature;
 use crate::port::{Description, Port};
 use crate::run::{Checker, Code, Evidence, heap_is_measurable};
@@ -39,6 +39,13 @@ enum Message {
     Finished,
 }
 
+/// What the child that first opens the port tells its worker.
+#[derive(Serialize, Deserialize)]
+enum Loading {
+    Opened(Result<(Description, bool), String>),
+    EndedIn(String),
+}
+
 /// If this process was started as a worker, serves the port that `open` gives for a mode, and
 /// then exits. Otherwise does nothing. `run_task` answers [`Worker::run_task`](super::Worker::run_task).
 pub fn serve<P: Port + Sync>(
@@ -48,6 +55,7 @@ pub fn serve<P: Port + Sync>(
     let Some(mode) = std::env::var(MODE_VARIABLE).ok().and_then(|mode| mode.parse().ok()) else {
         return;
     };
+    poison::start();
     supervisor::die_with_parent();
     supervisor::keep_statuses_of_children();
     let socket = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from);
@@ -109,6 +117,9 @@ fn inspect<P>(
     let progress = SharedProgress::new()?;
     let threads = || std::fs::read_dir("/proc/self/task").map(Iterator::count).ok();
     let (mut messages, ending) = supervisor::supervise(&progress, socket, Duration::MAX, |pipe| {
+        if let Ok(pipe) = pipe.try_clone() {
+            loading::name_last_call(move |call| _ = send(&pipe, &Loading::EndedIn(call)));
+        }
         let before = threads();
         let opened = load(&progress, &open).map(|(port, mut description)| {
             std::mem::forget(port);
@@ -117,9 +128,13 @@ fn inspect<P>(
             }
             (description, before.is_none() || threads() != before)
         });
-        _ = send(pipe, &opened);
+        _ = send(pipe, &Loading::Opened(opened));
     })?;
-    Ok(messages.pop().unwrap_or_else(|| Err(format!("{ending} while loading the port"))))
+    Ok(match messages.pop() {
+        Some(Loading::Opened(opened)) => opened,
+        Some(Loading::EndedIn(call)) => Err(format!("{ending} while loading the port, in {call}")),
+        None => Err(format!("{ending} while loading the port")),
+    })
 }
 
 fn reply(messages: Vec<Message>, ending: Ending, progress: &Progress) -> Reply {
