@@ -61,7 +61,10 @@ const PIECES: &[(&str, &str)] = &[
         "innermost",
         "static _Thread_local id innermost; /* The object whose dealloc body is running. */\n",
     ),
-    ("KEY", "#define KEY(number) ((void *)(0x1000L + (number)))\n"),
+    (
+        "KEY",
+        "#define KEY(number) ((void *)(0x1000 + (number) / 2 + ((uintptr_t)(number) % 2 << sizeof(id) * 4)))\n",
+    ),
     (
         "ASSIGN RETAIN_NONATOMIC COPY_NONATOMIC RETAIN COPY",
         "enum { ASSIGN, RETAIN_NONATOMIC, COPY_NONATOMIC = 3, RETAIN = 01401, COPY = 01403 };\n",

@@ -73,6 +73,11 @@ impl<W: Iterator<Item = u64>> Writer<W> {
             Form::Gets => {
                 self.ensure_pool(out, site);
                 out.push(operation.with_key(Operand::Nil, key, owner));
+                // Storing the same value again frees it, if the release comes first.
+                let next = self.accessor_like(operation, dice);
+                if next.row().form == Form::Sets && dice.one_in(2) {
+                    out.push(next.with_key(owner, key, Operand::Result));
+                }
             }
             _ => out.push(operation.of(owner)),
         }

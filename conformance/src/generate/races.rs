@@ -55,12 +55,23 @@ struct Setting {
 struct Group {
     steps: Vec<Vec<Statement>>,
     settings: Vec<Setting>,
+    /// How many of the first steps have raced with each other in another group.
+    repeated: usize,
 }
 
 impl Group {
-    fn pairs(&self) -> usize {
-        self.steps.len() * (self.steps.len() + 1) / 2 * self.settings.len()
+    fn pairs_in_a_setting(&self) -> usize {
+        pairs_of(self.steps.len()) - pairs_of(self.repeated)
     }
+
+    fn pairs(&self) -> usize {
+        self.pairs_in_a_setting() * self.settings.len()
+    }
+}
+
+/// A step races with itself too.
+fn pairs_of(steps: usize) -> usize {
+    steps * (steps + 1) / 2
 }
 
 impl Generator {
@@ -73,12 +84,11 @@ impl Generator {
         let mut number = number as usize;
         let is_in =
             |group: &Group| number.checked_sub(group.pairs()).map(|rest| number = rest).is_none();
-        let Group { steps, settings } =
-            self.groups().into_iter().find(is_in).expect("there are that many pairs");
-        let pairs = steps.len() * (steps.len() + 1) / 2;
-        let (setting, pair) = (settings[number / pairs], number % pairs);
+        let group = self.groups().into_iter().find(is_in).expect("there are that many pairs");
+        let setting = group.settings[number / group.pairs_in_a_setting()];
+        let pair = pairs_of(group.repeated) + number % group.pairs_in_a_setting();
         let later = ((8 * pair + 1).isqrt() - 1) / 2;
-        let sides = [pair - later * (later + 1) / 2, later].map(|step| steps[step].clone());
+        let sides = [pair - pairs_of(later), later].map(|step| group.steps[step].clone());
         program(sides.into(), setting)
     }
 
@@ -86,7 +96,7 @@ impl Generator {
     pub(super) fn race(&self, number: u64, mut words: impl Iterator<Item = u64>) -> Program {
         let (groups, mut dice) = (self.groups(), Dice(words.next().unwrap_or(0)));
         let group = if dice.one_in(3) { dice.below(groups.len() as u32) } else { 0 };
-        let Group { steps, settings } = &groups[group as usize];
+        let Group { steps, settings, .. } = &groups[group as usize];
         let mut setting = dice.pick(settings);
         if setting.crowd > 0 {
             setting.crowd = (1 << dice.pick(&[7, 8, 8, 10])) - dice.below(5);
@@ -127,23 +137,27 @@ impl Generator {
         let can_crowd = self.features.is_superset(Feature::Bulk | Feature::Retain);
         settings.extend(can_crowd.then_some(Setting { crowd: 255, ..plain }));
 
-        // A copy is a retain and then a call that is here already.
         let is_owning = |it: Operation| !it.row().needs.is_disjoint(Feature::OWNING);
-        let owning = |it: Operation| is_owning(it) && !it.has(Effect::Copies);
-        let of_blocks = |it: Operation| it.has(Effect::TakesBlock);
-        let common = Retain | Release | StoreWeak | Load;
-        let mut groups =
-            vec![Group { steps: self.steps(|it| !is_owning(it) && !of_blocks(it)), settings }];
-        for (is_special, kinds) in [
-            (&owning as &dyn Fn(_) -> _, &[Kind::Plain][..]),
-            (&of_blocks, &[Kind::Block, Kind::ByrefBlock]),
+        let takes_block = |it: Operation| it.has(Effect::TakesBlock);
+        let new = |kind| vec![Statement::New { to: RESULT, kind, body: Vec::new() }];
+        let steps =
+            [vec![new(Kind::Plain)], self.steps(|it| !is_owning(it) && !takes_block(it))].concat();
+        let mut groups = vec![Group { steps, settings, repeated: 0 }];
+
+        let common = self.steps(|it| (Release | StoreWeak | Load).contains(it));
+        let mut of_blocks = self.steps(takes_block);
+        of_blocks
+            .extend(self.features.contains(Feature::ByrefBlock).then(|| new(Kind::ByrefBlock)));
+        for (special, kinds) in [
+            (self.steps(is_owning), &[Kind::Plain][..]),
+            (of_blocks, &[Kind::Block, Kind::ByrefBlock]),
         ] {
-            if self.steps(is_special).len() > 1 {
-                groups.push(Group {
-                    steps: self.steps(|it| is_special(it) || common.contains(it)),
-                    settings: of_kinds(kinds),
-                });
-            }
+            let group = Group {
+                steps: [&common[..], &special].concat(),
+                settings: of_kinds(kinds),
+                repeated: common.len(),
+            };
+            groups.extend((group.pairs() > 0).then_some(group));
         }
         groups
     }
@@ -161,7 +175,7 @@ impl Generator {
                 && self.features.is_superset(row.needs)
         };
         let operations = || Operation::ALL.iter().copied().filter(is_usable);
-        let mut steps = vec![vec![Statement::plain_object(RESULT)]];
+        let mut steps = Vec::new();
         for operation in operations() {
             let can_run = |it: &Statement| {
                 in_side.objection(it).is_none() && self.features.is_superset(it.features())
@@ -189,6 +203,9 @@ impl Generator {
 fn calls(operation: Operation) -> Vec<Statement> {
     let nil = Operand::Nil;
     let operands: Vec<(Operand, Operand)> = match operation.row().form {
+        Form::Sets if operation.row().effects.is_superset(Effect::Atomic | Effect::Copies) => {
+            vec![(COMMON.into(), HELD.into())]
+        }
         Form::Sets if operation.has(Effect::Atomic) => {
             vec![(COMMON.into(), HELD.into()), (COMMON.into(), nil)]
         }

@@ -158,6 +158,15 @@ impl<W: Iterator<Item = u64>> Writer<W> {
             Choice::Repeat | Choice::On | Choice::RunLoop if site.nesting >= NESTING => return,
             Choice::On | Choice::Do(Operation::Exit) if !may_switch => return,
             Choice::Do(Operation::Exit) if site.context.in_dealloc => return,
+            Choice::Do(Operation::Synchronize) if site.nesting < NESTING && dice.one_in(2) => {
+                let object = self.strong_source(out, dice, site);
+                self.focus = Some((object, Index::At(0)));
+                self.block(
+                    Statement::Synchronized { object, body: Vec::new() },
+                    dice.between(1, 4),
+                    site,
+                )
+            }
             Choice::Do(operation) if operation.has_owner() => {
                 return self.member(out, operation, dice, site);
             }
@@ -374,6 +383,13 @@ impl<W: Iterator<Item = u64>> Writer<W> {
                     true => Operand::Parent,
                     false => Operand::Dying,
                 }
+            }
+            0..8 if site.context.beside_dealloc
+                && !site.context.in_dealloc
+                && self.has(Feature::DyingSelf)
+                && operation.needs_no_reference() =>
+            {
+                Operand::Dying
             }
             4 if site.context.in_dealloc => Operand::Local,
             _ if may_borrow && dice.one_in(result_odds) => Operand::Result,

@@ -79,6 +79,8 @@ impl Profile {
         let known = &mut self.calls[operation as usize][kind as usize];
         if !known.is_superset(circumstances) {
             *known |= circumstances;
+            // These faults often need two areas, such as an association and a change of class.
+            self.features |= operation.row().needs & Feature::OWNING;
             for &part in parts(operation) {
                 self.add(part, kind, circumstances);
             }
@@ -164,8 +166,19 @@ impl Trigger {
 /// How seldom a script needs this operation for any reason but a fault in it.
 fn rarity(operation: Operation) -> usize {
     use Operation::*;
-    let ordinary =
-        [New, Destroy, Release, Retain, Push, Autorelease, Pop, Load, InitWeak, StoreWeak];
+    let ordinary = [
+        New,
+        Unsynchronize,
+        Destroy,
+        Release,
+        Retain,
+        Push,
+        Autorelease,
+        Pop,
+        Load,
+        InitWeak,
+        StoreWeak,
+    ];
     let fused = [RetainAutorelease, Return, RetainReturn];
     let place = ordinary.into_iter().chain(fused).position(|it| it == operation);
     place.unwrap_or(ordinary.len() + fused.len() + operation as usize)
@@ -216,8 +229,8 @@ struct Profiler {
     deallocs: Vec<Object>,
     /// The statements that are running, and whether each is a side of a race.
     statements: Vec<(*const Statement, bool)>,
-    /// Whether the running statement of a race stores an object that may be dying.
-    stores_unretained: bool,
+    /// The operation of a statement that has begun, until a dealloc does.
+    running: Option<Operation>,
     is_unspecified: bool,
     /// How many pools each thread has open.
     pools: Vec<u32>,
@@ -242,7 +255,7 @@ impl Profiler {
             members: FxHashMap::default(),
             deallocs: Vec::new(),
             statements: Vec::new(),
-            stores_unretained: false,
+            running: None,
             is_unspecified: false,
             pools: vec![0; plan.slots(Sort::Thread) + 1],
             thread: 0,
@@ -299,9 +312,11 @@ impl Profiler {
         ];
         let circumstances: EnumSet<_> =
             circumstances.into_iter().filter_map(|(it, holds)| holds.then_some(it)).collect();
+        let is_teardown = operation == Operation::StoreSlot && self.running != Some(operation);
         for operation in call.returned_by.into_iter().chain([operation]) {
             self.profile.add(operation, known.kind, circumstances);
-            if let (Some(calls), Some(&(statement, _))) = (&mut self.calls, self.statements.last())
+            if let (Some(calls), Some(&(statement, _))) =
+                (&mut self.calls, self.statements.last().filter(|_| !is_teardown))
             {
                 let circumstance = circumstances.iter().max().unwrap_or(Circumstance::Any);
                 let made = Made { operation, circumstance, kind: known.kind, statement };
@@ -316,7 +331,9 @@ impl Profiler {
             self.profile.add(Operation::Destroy, self.objects[left.index()].kind, circumstances);
         }
         // In another order than the model's, an object that the side does not hold may be dying.
-        if self.stores_unretained || reads_weak && circumstances.contains(Circumstance::Racing) {
+        if self.running == Some(Operation::StoreUnretained)
+            || reads_weak && circumstances.contains(Circumstance::Racing)
+        {
             for known in self.objects[1..].iter().filter(|known| known.kind.is_mortal()) {
                 self.profile.add(operation, known.kind, Circumstance::OfDying.into());
             }
@@ -365,6 +382,7 @@ impl Observer for Profiler {
         match event {
             Event::Enter(call) => self.enter(call),
             Event::Dealloc(object) => {
+                self.running = None;
                 self.deallocs.push(object);
                 self.objects[object.index()].is_dying = true;
             }
@@ -382,12 +400,12 @@ impl Observer for Profiler {
     fn step(&mut self, step: Option<Step>) {
         if let Some(Step { statement, .. }) = step {
             self.statements.push((statement, matches!(statement, Statement::Side(_))));
-            self.stores_unretained = statement.operation() == Some(Operation::StoreUnretained);
+            self.running = statement.operation();
         }
     }
 
     fn step_done(&mut self) {
         self.statements.pop();
-        self.stores_unretained = false;
+        self.running = None;
     }
 }

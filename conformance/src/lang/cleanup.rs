@@ -1,6 +1,6 @@
 //! The clean-up that follows every program, written out as statements.
 
-use super::{Array, Operand, Operation, Plan, Program, Sort, Statement, Var};
+use super::{Array, Feature, Kind, Operand, Operation, Plan, Program, Sort, Statement, Var};
 
 /// `program`, followed by statements that do much of what the clean-up would.
 ///
@@ -27,11 +27,20 @@ pub fn with_cleanup(program: &Program, weak_steps: &[&dyn Fn(Var) -> Statement])
     };
     let releases = each(Sort::Strong, &|var| Operation::Release.of(var));
     let pops = each(Sort::Pool, &|var| Operation::Pop.of(var));
+    // What a class or an immortal object owns outlives every variable.
+    let owner = plan.arrays.iter().find(|it| it.sort == Sort::Strong).map(|it| Var::plain(it.name));
+    let detaches = [Kind::Immortal, Kind::Class]
+        .into_iter()
+        .filter(|kind| plan.features.is_superset(kind.needs() | Feature::Associations));
+    let detaches = detaches.zip(owner.into_iter().cycle()).flat_map(|(kind, to)| {
+        [Statement::New { to, kind, body: Vec::new() }, Operation::Detach.of(to)]
+    });
     let parts = [
         releases.clone(),
         each(Sort::Thread, &|thread| Statement::On { thread, body: pops.clone() }),
         each(Sort::Thread, &|thread| Operation::Exit.of(thread)),
         pops,
+        detaches.collect(),
         releases,
         weak_steps.iter().flat_map(|step| each(Sort::Weak, step)).collect(),
     ];

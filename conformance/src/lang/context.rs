@@ -9,6 +9,8 @@ use super::{Effect, Form, Index, Operand, Operation, Race, Sort, Statement};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Context {
     pub in_dealloc: bool,
+    /// Whether this is on a thread that a dealloc is waiting for.
+    pub beside_dealloc: bool,
     pub on_thread: bool,
     pub in_run_loop: bool,
     pub in_repeat: bool,
@@ -22,12 +24,17 @@ impl Context {
         let outside_loop = Self { in_run_loop: false, ..self };
         match statement {
             Statement::New { .. } => Self { in_dealloc: true, ..outside_loop },
-            Statement::On { .. } => Self { on_thread: true, in_dealloc: false, ..outside_loop },
+            Statement::On { .. } => Self {
+                on_thread: true,
+                in_dealloc: false,
+                beside_dealloc: self.in_dealloc,
+                ..outside_loop
+            },
             Statement::RunLoop(_) => Self { in_run_loop: true, ..self },
             Statement::Repeat { .. } => Self { in_repeat: true, ..self },
             Statement::Race(_) => Self { in_race: true, ..self },
             Statement::Side(_) => Self { in_side: true, ..self },
-            Statement::Do { .. } | Statement::Expect(_) => self,
+            Statement::Do { .. } | Statement::Synchronized { .. } | Statement::Expect(_) => self,
         }
     }
 
@@ -50,7 +57,17 @@ impl Context {
             self.in_dealloc || self.on_thread || self.in_run_loop || self.in_repeat || self.in_race;
         let objections = [
             (uses_i && !self.in_repeat, "`i` has a value only inside `repeat`"),
-            (names_dealloc && !self.in_dealloc, "`self` and `local` exist only in a dealloc body"),
+            (
+                names_dealloc && !self.in_dealloc && !self.beside_dealloc,
+                "`self` and `local` exist only in a dealloc body",
+            ),
+            (
+                names_dealloc
+                    && !self.in_dealloc
+                    && !(from == Operand::Dying
+                        && operation.is_some_and(Operation::needs_no_reference)),
+                "another thread has no `local`, and can only lock `self` or store it weakly",
+            ),
             (
                 from.is_dying() && matches!(statement.target(), Some((Sort::Strong, _))),
                 "`self` must not outlive its dealloc, so only `local` can hold it",
@@ -89,6 +106,10 @@ impl Context {
             (
                 matches!(operation, Some(Operation::Count | Operation::Peek)) && self.in_side,
                 "what this reads means nothing during a race",
+            ),
+            (
+                matches!(statement, Statement::Synchronized { .. }) && self.in_side,
+                "sides that hold locks could deadlock, so `synchronize` takes no block in a race",
             ),
             (
                 operation == Some(Operation::SetClass) && self.in_side,

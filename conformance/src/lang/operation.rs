@@ -255,6 +255,11 @@ impl Operation {
         self.row().form.has_key() || self == Self::Detach
     }
 
+    /// Whether any thread may make it on an object whose dealloc is running.
+    pub fn needs_no_reference(self) -> bool {
+        self.row().gives == Gives::Stored || self == Self::Synchronize
+    }
+
     /// Whether it is a setter with an entry point for just its attributes.
     pub fn is_fused(self) -> bool {
         self.row().needs.contains(Feature::FusedSetters)

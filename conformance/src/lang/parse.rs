@@ -195,7 +195,14 @@ impl Parser<'_> {
                     let owner = self.operand()?;
                     operation.with_key(Operand::Nil, self.key()?, owner)
                 }
-                _ => operation.of(self.source(operation)?),
+                _ => match self.source(operation)? {
+                    Operand::Var(object)
+                        if operation == Operation::Synchronize && self.block_follows() =>
+                    {
+                        Statement::Synchronized { object, body }
+                    }
+                    from => operation.of(from),
+                },
             }
         } else if self.lexer.eat_word("repeat") {
             let times = self.lexer.number(MAX_STEPS as u32)?;

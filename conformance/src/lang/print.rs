@@ -156,6 +156,7 @@ pub fn statement_text(plan: &Plan, statement: &Statement) -> String {
         Statement::Repeat { times, stride: 1, .. } => format!("repeat {times}"),
         Statement::Repeat { times, stride, .. } => format!("repeat {times} step {stride}"),
         Statement::On { thread, .. } => format!("on {}", var(Sort::Thread, thread)),
+        Statement::Synchronized { object, .. } => format!("synchronize {}", strong(object)),
         Statement::RunLoop(_) => "run-loop".into(),
         Statement::Race(_) => "race".into(),
         Statement::Side(_) => "side".into(),

@@ -159,6 +159,8 @@ pub enum Statement {
     On { thread: Var, body: Vec<Statement> },
     /// `run-loop { body }`
     RunLoop(Vec<Statement>),
+    /// `synchronize object { body }`, which holds the object's lock while the body runs
+    Synchronized { object: Var, body: Vec<Statement> },
     /// `race { sides }`, which waits for them all
     Race(Box<Race>),
     /// `side { body }`, which has pools of its own, and pops them when it ends
@@ -205,7 +207,7 @@ macro_rules! visit_vars {
                         visit(sort, var);
                     }
                 }
-                Self::New { to, .. } => visit(Sort::Strong, to),
+                Self::New { to: object, .. } | Self::Synchronized { object, .. } => visit(Sort::Strong, object),
                 Self::On { thread, .. } => visit(Sort::Thread, thread),
                 Self::Repeat { .. } | Self::RunLoop(_) | Self::Race(_) | Self::Side(_) => {}
                 Self::Expect(expectation) => match &$($mut)? **expectation {
@@ -269,6 +271,7 @@ impl Statement {
             Self::New { body, .. }
             | Self::Repeat { body, .. }
             | Self::On { body, .. }
+            | Self::Synchronized { body, .. }
             | Self::RunLoop(body)
             | Self::Side(body) => body,
             Self::Race(race) => &race.sides,
@@ -282,6 +285,7 @@ impl Statement {
             Self::New { body, .. }
             | Self::Repeat { body, .. }
             | Self::On { body, .. }
+            | Self::Synchronized { body, .. }
             | Self::RunLoop(body)
             | Self::Side(body) => Some(body),
             Self::Race(race) => Some(&mut race.sides),
@@ -300,6 +304,7 @@ impl Statement {
             Self::Do { .. }
             | Self::Repeat { .. }
             | Self::RunLoop(_)
+            | Self::Synchronized { .. }
             | Self::Race(_)
             | Self::Side(_)
             | Self::Expect(_) => None,
@@ -352,6 +357,7 @@ impl Statement {
             Self::New { kind, .. } => kind.needs() | Feature::Bodies,
             Self::Repeat { .. } => Feature::Bulk.into(),
             Self::On { .. } => Feature::Threads.into(),
+            Self::Synchronized { .. } => Feature::Synchronize.into(),
             Self::RunLoop(_) => Feature::RunLoop.into(),
             Self::Race(_) | Self::Side(_) => Feature::Races.into(),
             Self::Expect(expectation) => match **expectation {

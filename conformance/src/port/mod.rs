@@ -247,7 +247,7 @@ pub trait Port {
         unwritten("associate")
     }
 
-    /// `objc_setAssociatedObject`. An owner is mortal, and may be in its dealloc. A key is only ever
+    /// `objc_setAssociatedObject`. An owner may be immortal, or in its dealloc. A key is only ever
     /// compared. Without [`Feature::Associations`](crate::Feature::Associations) there is one key,
     /// and the policy is [`Policy::RetainNonatomic`].
     unsafe fn set_associated(&self, _owner: Id, _key: *const c_void, _value: Id, _policy: Policy) {
@@ -275,7 +275,7 @@ pub trait Port {
         unwritten("get_property")
     }
 
-    /// `objc_sync_enter`, of null or a mortal object, which may be in its dealloc.
+    /// `objc_sync_enter`, of null or an object, which may be in its dealloc.
     unsafe fn sync_enter(&self, _object: Id) {
         unwritten("sync_enter")
     }

@@ -135,7 +135,7 @@ rules! {
     AssociationAssign "association.assign" Implied [Associations] "OBJC_ASSOCIATION_ASSIGN"
         "A value that is assigned is never retained or released, whatever policy its key has before or after.";
     AssociationOrder "association.order" Reference [Associations] "the model"
-        "An owner's associations are removed at once, and then released in order of key.";
+        "An owner's associations are removed at once, and then released in order of their keys' addresses.";
     PropertySet "property.set" Implied [Slots] "any strong property or instance variable"
         "A setter retains the new value, stores it, and only then releases the old one. A slot keeps its value until then, or until its owner's teardown.";
     PropertyGet "property.get" Implied [Properties] "any synthesised getter"

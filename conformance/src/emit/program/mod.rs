@@ -4,7 +4,7 @@ mod calls;
 mod members;
 
 use super::checks::Checks;
-use super::conditions::{block, indent};
+use super::conditions::{block, choose, indent};
 use super::race::OBJECTS;
 use super::record::{Execution, Explicit, Number, Recording};
 use super::source::mentions;
@@ -127,6 +127,8 @@ fn emptied_variables(
             && runs.iter().any(|run| run.had_nil)
         {
             emptied.insert(from.name);
+        } else if let Statement::Synchronized { object, .. } = statement {
+            emptied.insert(object.name);
         }
         let calls = || runs.iter().filter_map(|run| Some((run.call?, run.released)));
         let ever_releases = calls().any(|(_, released)| released);
@@ -252,10 +254,29 @@ impl Translator<'_> {
             Statement::On { thread, body } => {
                 let name = format!("on_{}", self.plan.name(Sort::Thread, thread.name));
                 let (function, context) = self.callback(&name, Default::default(), body, false);
+                let uses_self = self
+                    .functions
+                    .iter()
+                    .any(|(name, body)| *name == function && mentions(body, "self"));
                 format!(
-                    "on_thread(&{}, {function}, {context});\n",
-                    self.variable(Sort::Thread, *thread)
+                    "on_thread(&{}, {function}, {}, {context});\n",
+                    self.variable(Sort::Thread, *thread),
+                    if uses_self { "self" } else { "NULL" }
                 )
+            }
+            Statement::Synchronized { object, body } => {
+                let lock = |entry_point| {
+                    let call =
+                        format!("{entry_point}({});\n", self.variable(Sort::Strong, *object));
+                    let runs = self.runs[number]
+                        .iter()
+                        .map(|run| (run.i, if run.call.is_some() { &call[..] } else { "" }));
+                    choose(&Vec::from_iter(runs))
+                };
+                let [(enter, ranges), (exit, _)] =
+                    [Operation::Synchronize, Operation::Unsynchronize].map(lock);
+                self.irregular.extend((ranges > REGULAR).then_some(number));
+                enter + &self.block(body) + &exit
             }
             Statement::RunLoop(body) => {
                 format!("arc_port_run_loop(ENTRY);\n{}arc_port_run_loop(EXIT);\n", self.block(body))

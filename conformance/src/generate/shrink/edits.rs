@@ -203,6 +203,7 @@ fn simpler(statement: &Statement, objects: &[Operand]) -> Vec<Statement> {
             let race = |(preemptions, parallel)| Race { preemptions, parallel, ..Race::of([]) };
             lesser.map(|it| Statement::Race(Box::new(race(it)))).collect()
         }
+        Statement::Synchronized { object, .. } => vec![Operation::Synchronize.of(object)],
         Statement::On { .. }
         | Statement::RunLoop(_)
         | Statement::Side(_)
@@ -272,7 +273,10 @@ fn simpler_accesses(
 ) -> Vec<Statement> {
     let mut simpler =
         Vec::from_iter(operation.row().plainer.iter().map(|it| it.with_key(to, key, from)));
-    simpler.extend((key != Index::At(0)).then(|| operation.assign(to, from)));
+    let keys = [0, 1].into_iter().take_while(|&least| key != Index::At(least));
+    simpler.extend(keys.map(|key| operation.with_key(to, Index::At(key), from)));
+    simpler.extend((to == Operand::Parent).then(|| operation.with_key(Operand::Dying, key, from)));
+    simpler.extend((from == Operand::Parent).then(|| operation.with_key(to, key, Operand::Dying)));
     if operation.row().form == Form::Gets {
         // A getter may end in either, and so share its faults.
         for direct in [Operation::RetainAutorelease, Operation::RetainReturn] {

@@ -15,7 +15,7 @@ impl<'a> Judge<'a> {
         let suspect_or = |rule| bounds.suspect().unwrap_or(rule);
         let mut members = self.members.iter();
         let owner = members
-            .find(|(_, it)| it.is_owned && it.object == object)
+            .find(|(_, it)| it.is_owned && !it.may_be_removed && it.object == object)
             .map(|(&it, _)| keeping_rule(it));
         let (rule, symptom, expected) = match bounds.phase {
             Phase::Immortal => (Rule::CountImmortal, Symptom::Early, "is never deallocated"),

@@ -75,6 +75,8 @@ struct Bounds {
     draining: u32,
     /// A bit set of the threads that have pooled it.
     poolers: u32,
+    /// Whether `objc_removeAssociatedObjects` is running on it.
+    is_detaching: bool,
     origin: Slot,
     phase: Phase,
     /// The rule that any call on it exercises.
@@ -91,6 +93,7 @@ impl Bounds {
             loose: 0,
             draining: 0,
             poolers: 0,
+            is_detaching: false,
             origin,
             phase: if kind.is_mortal() { Phase::Alive } else { Phase::Immortal },
             special: match kind {
@@ -257,7 +260,10 @@ impl<'a> Judge<'a> {
             | Operation::InitWeakOrNil
             | Operation::StoreWeakOrNil => self.begin_weak_store(object),
             setters!() => self.begin_set(call),
-            Operation::Detach => self.remove_associations(call.owner()),
+            Operation::Detach => {
+                self.bounds(call.owner()).is_detaching = true;
+                self.remove_associations(call.owner());
+            }
             Operation::BlockCopy | Operation::RetainBlock => {
                 self.gain(object);
                 self.exercise(Rule::BlockCount, object);
@@ -341,8 +347,8 @@ impl<'a> Judge<'a> {
             Operation::Attached | Operation::Get | Operation::GetAtomic => {
                 self.get(call, result)?
             }
-            Operation::Detach
-            | Operation::Synchronize
+            Operation::Detach => self.bounds(call.owner()).is_detaching = false,
+            Operation::Synchronize
             | Operation::Unsynchronize
             | Operation::SetClass
             | Operation::Later

@@ -10,6 +10,9 @@ pub(super) struct Value {
     pub object: Object,
     pub is_owned: bool,
     is_atomic: bool,
+    /// Whether it was set while its owner's associations were being removed, and so may have gone
+    /// with them. Its reference is loose.
+    pub may_be_removed: bool,
 }
 
 /// The rule by which a member keeps the value that it owns.
@@ -48,14 +51,18 @@ impl Judge<'_> {
             object: call.object,
             is_owned: call.operation != Operation::AttachAssign,
             is_atomic: call.operation.has(Effect::Atomic),
+            may_be_removed: !call.member().is_slot && self.bounds(call.owner()).is_detaching,
         };
+        if new.is_owned && new.may_be_removed {
+            self.loosen(new.object);
+        }
         let old = self.members.insert(call.member(), new);
         self.orphan(old.unwrap_or_default());
     }
 
     pub(super) fn get(&mut self, call: Call, result: Object) -> Verdict {
         let member = call.member();
-        let Value { object, is_owned, is_atomic } =
+        let Value { object, is_owned, is_atomic, .. } =
             self.members.get(&member).copied().unwrap_or_default();
         let (rule, is_atomic) = match member.is_slot {
             true => (Rule::PropertyGet, call.operation.has(Effect::Atomic)),
@@ -83,15 +90,21 @@ impl Judge<'_> {
 
     /// The port may give up this reference at any time until the running call returns, as it may
     /// the entries of a drain.
-    fn orphan(&mut self, Value { object, is_owned, .. }: Value) {
+    fn orphan(&mut self, Value { object, is_owned, may_be_removed, .. }: Value) {
         if is_owned && object != Object::NIL {
-            self.lose(object);
-            let bounds = self.bounds(object);
-            bounds.loose += 1;
-            bounds.draining += 1;
+            if !may_be_removed {
+                self.loosen(object);
+            }
             self.orphans.push((object, self.frames.len()));
-            self.drained.iter_mut().for_each(|drained| drained.push(object));
         }
+    }
+
+    fn loosen(&mut self, object: Object) {
+        self.lose(object);
+        let bounds = self.bounds(object);
+        bounds.loose += 1;
+        bounds.draining += 1;
+        self.drained.iter_mut().for_each(|drained| drained.push(object));
     }
 
     /// A call is returning, so it has given up the references that it took from their owners.

@@ -6,7 +6,8 @@ use crate::port::Port;
 use crate::trace::{Observer, Slot};
 
 impl<P: Port, O: Observer> Executor<'_, P, O> {
-    /// Releases every strong variable, pops every pool and ends every other thread. Dealloc
+    /// Releases every strong variable, pops every pool, ends every other thread, and removes what
+    /// immortal objects own. Dealloc
     /// bodies may undo some of that, but each runs only once, so this ends.
     pub(super) fn give_up_references(&self) {
         let pop_all = || {
@@ -26,8 +27,9 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
                 }
             }
             pop_all();
+            let has_detached = self.detach_immortals();
             let is_empty = self.strong.iter().all(|variable| variable.value.get().is_nil());
-            if is_empty && !threads.any(|thread| self.has_started(thread)) {
+            if is_empty && !has_detached && !threads.any(|thread| self.has_started(thread)) {
                 return;
             }
         }

@@ -1,11 +1,11 @@
-//! Statements on an object's members: its associations and its slots.
+//! Statements on an object's members, which are its associations and its slots, and on its lock.
 
 use super::{Executor, Ref, Scope};
-use crate::lang::{Effect, Operand, Operation, SLOTS, Sort, Statement};
+use crate::lang::{Effect, Feature, Kind, Operand, Operation, SLOTS, Sort, Statement};
 use crate::port::{Id, Policy, Port, Setter};
 use crate::trace::{Call, Member, Object, Observer};
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_void;
 use std::rc::Rc;
 
@@ -13,11 +13,13 @@ use std::rc::Rc;
 pub const MAX_OWNERS: i16 = 500;
 
 /// What the executor remembers of a member.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Known {
     /// The last value that was set, and the operation that set it.
     last: Ref,
     set_by: Option<Operation>,
+    /// Whether it was set while its owner's associations were being removed.
+    may_be_removed: bool,
     /// A slot's memory, which the port is given.
     bits: Rc<Cell<Id>>,
     users: Users,
@@ -73,6 +75,9 @@ impl Links {
 #[derive(Default)]
 pub(super) struct Members {
     known: BTreeMap<Member, Known>,
+    /// The objects whose locks are held, each with its thread.
+    locks: Vec<(Object, usize)>,
+    immortal_owners: BTreeSet<Object>,
     lowest_rank: i16,
     highest_rank: i16,
 }
@@ -84,9 +89,11 @@ impl Members {
     }
 }
 
-/// Like a small number that is cast to a key, this is unmapped and is not null.
+/// Like a number that is cast to a key, this is unmapped and is not null. Keys 0 and 1 differ only
+/// in their high half, and keys 0 and 2 in their lowest bit.
 fn address(member: Member) -> *const c_void {
-    std::ptr::without_provenance(0x1000 + member.key as usize)
+    let key = member.key as usize;
+    std::ptr::without_provenance(0x1000 + key / 2 + ((key % 2) << (usize::BITS / 2)))
 }
 
 fn policy(operation: Operation) -> Policy {
@@ -114,12 +121,60 @@ fn call_on(operation: Operation, owner: Ref, key: u32, object: Object) -> Call {
 }
 
 impl<P: Port, O: Observer> Executor<'_, P, O> {
-    /// The object in `operand`, if it can have members. A block's dispose helper has no `self`.
+    /// The object in `operand`, if it can have members or a lock.
     fn owner(&self, operand: Operand, scope: &Scope) -> Option<Ref> {
         let owner = self.read(operand, scope);
-        let kind = self.kind(owner);
-        let is_kept = operand != Operand::Result && !(kind.is_block() && scope.is_dying(owner));
-        (kind.is_mortal() && is_kept).then_some(owner)
+        match self.kind(owner) {
+            // Each `new` of this kind gives the same object, which goes by its first number here.
+            kind @ (Kind::Immortal | Kind::Class) => {
+                let first = self.objects.borrow().iter().position(|record| record.kind == kind)?;
+                Some(Ref { object: Object(first as u32), ..owner })
+            }
+            // A block's dispose helper has no `self`.
+            kind => {
+                (kind.is_mortal() && !(kind.is_block() && scope.is_dying(owner))).then_some(owner)
+            }
+        }
+    }
+
+    /// The owner of the member that `operation` names. One that is never deallocated needs the
+    /// clean-up to remove what it has, which that can do only for associations.
+    fn owner_for(&self, operation: Operation, operand: Operand, scope: &Scope) -> Option<Ref> {
+        let is_removable =
+            operation.has(Effect::Associates) && self.plan.features.contains(Feature::Associations);
+        self.owner(operand, scope).filter(|&owner| {
+            operand != Operand::Result && (is_removable || self.kind(owner).is_mortal())
+        })
+    }
+
+    /// Runs `body` with an object's lock held. If another thread has that and is waiting for this
+    /// one, the body runs without it.
+    pub(super) fn synchronize(&self, operand: Operand, body: impl FnOnce(), scope: &Scope) {
+        let is_nil = self.read(operand, scope).is_nil();
+        let thread = self.thread.get();
+        let is_free = |it: &Ref| {
+            self.side.get() != 0
+                || self
+                    .members
+                    .borrow()
+                    .locks
+                    .iter()
+                    .all(|&(object, holder)| object != it.object || holder == thread)
+        };
+        let Some(value) = self.owner(operand, scope).filter(is_free).or(is_nil.then_some(Ref::NIL))
+        else {
+            self.skip();
+            return body();
+        };
+        // SAFETY: invariant 1: the value has just been read from an operand.
+        let enter = |port: &P| unsafe { port.sync_enter(value.id) };
+        self.call_void(Call::of(Operation::Synchronize, value.object), enter);
+        self.members.borrow_mut().locks.push((value.object, thread));
+        self.keeping(operand, scope, body);
+        self.members.borrow_mut().locks.pop();
+        // SAFETY: invariant 5 has kept the object, and this thread has its lock.
+        let exit = |port: &P| unsafe { port.sync_exit(value.id) };
+        self.call_void(Call::of(Operation::Unsynchronize, value.object), exit);
     }
 
     fn links(&self, object: Object) -> Links {
@@ -139,17 +194,17 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
         scope: &Scope,
     ) {
         let value = self.read(from, scope);
-        let Some(owner) = self.owner(to, scope).filter(|_| !scope.is_dying(value)) else {
+        let Some(owner) = self.owner_for(operation, to, scope).filter(|_| !scope.is_dying(value))
+        else {
             return self.skip();
         };
         let call = call_on(operation, owner, key, value.object);
-        let is_being_removed = !call.member().is_slot && self.links(owner.object).is_detaching;
         let will_own = operation != Operation::AttachAssign && self.kind(value).is_mortal();
-        if is_being_removed
-            || !self.may_share(call)
-            || will_own && !self.link(owner.object, value.object)
-        {
+        if !self.may_share(call) || will_own && !self.link(owner.object, value.object) {
             return self.skip();
+        }
+        if !self.kind(owner).is_mortal() {
+            self.members.borrow_mut().immortal_owners.insert(owner.object);
         }
         self.keeping(to, scope, || self.store(call, owner, value));
     }
@@ -160,6 +215,7 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
             let mut members = self.members.borrow_mut();
             let known = members.known.entry(member).or_default();
             (known.last, known.set_by) = (value, Some(operation));
+            known.may_be_removed = !member.is_slot && self.links(owner.object).is_detaching;
             Rc::clone(&known.bits)
         };
         self.objects.borrow_mut()[owner.object.index()].links.has_slots |= member.is_slot;
@@ -182,19 +238,17 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
     }
 
     pub(super) fn get(&self, operation: Operation, from: Operand, key: u32, scope: &Scope) {
-        let Some(owner) = self.owner(from, scope) else { return self.skip() };
+        let Some(owner) = self.owner_for(operation, from, scope) else { return self.skip() };
         let call = call_on(operation, owner, key, owner.object);
         let member = call.member();
-        let (last, is_owned, slot) = {
-            let mut members = self.members.borrow_mut();
-            let known = members.known.entry(member).or_default();
-            (known.last, known.set_by != Some(Operation::AttachAssign), Rc::clone(&known.bits))
-        };
+        let known = self.members.borrow_mut().known.entry(member).or_default().clone();
+        let (last, slot) = (known.last, known.bits);
+        let is_owned = known.set_by != Some(Operation::AttachAssign);
         // A port may remove keys one by one, so only that of a value which is going is sure to be gone.
         let record = self.objects.borrow()[last.object.index()];
         let is_going = is_owned && record.gone && !record.is_invalid;
-        let is_unsure =
-            !member.is_slot && self.links(owner.object).is_detaching && !last.is_nil() && !is_going;
+        let is_removing = !member.is_slot && self.links(owner.object).is_detaching && !is_going;
+        let is_unsure = !last.is_nil() && (known.may_be_removed || is_removing);
         if is_unsure || !self.may_share(call) || !self.may_autorelease() {
             return self.skip();
         }
@@ -216,24 +270,37 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
     }
 
     pub(super) fn detach(&self, from: Operand, scope: &Scope) {
-        let Some(owner) = self.owner(from, scope) else { return self.skip() };
-        let links = self.links(owner.object);
+        match self.owner_for(Operation::Detach, from, scope) {
+            Some(owner) => self.keeping(from, scope, || self.remove_associations(owner)),
+            None => self.skip(),
+        }
+    }
+
+    fn remove_associations(&self, owner: Ref) {
+        let (links, all) = (self.links(owner.object), Member::all(owner.object, false));
         let Some(users) = links.users.with(self.side.get(), true).filter(|_| !links.is_detaching)
         else {
             return self.skip();
         };
         self.set_links(owner.object, Links { users, is_detaching: true, ..links });
-        self.result.take();
-        // SAFETY: invariant 5: `keeping` holds on to the owner.
-        let remove = |port: &P| unsafe { port.remove_associated(owner.id) };
-        let call = call_on(Operation::Detach, owner, 0, owner.object);
-        self.keeping(from, scope, || self.call_void(call, remove));
-        self.objects.borrow_mut()[owner.object.index()].links.is_detaching = false;
         self.members
             .borrow_mut()
             .known
-            .extract_if(Member::all(owner.object, false), |_, _| true)
-            .count();
+            .range_mut(all.clone())
+            .for_each(|(_, it)| it.may_be_removed = false);
+        self.result.take();
+        // SAFETY: invariant 5: the caller keeps the owner, or it is never deallocated.
+        let remove = |port: &P| unsafe { port.remove_associated(owner.id) };
+        self.call_void(call_on(Operation::Detach, owner, 0, owner.object), remove);
+        self.objects.borrow_mut()[owner.object.index()].links.is_detaching = false;
+        self.members.borrow_mut().known.extract_if(all, |_, it| !it.may_be_removed).for_each(drop);
+    }
+
+    /// Removes the associations of the owners that are never deallocated. Gives whether any had some.
+    pub(super) fn detach_immortals(&self) -> bool {
+        let owners = std::mem::take(&mut self.members.borrow_mut().immortal_owners);
+        owners.iter().for_each(|&owner| self.remove_associations(self.reference(owner)));
+        !owners.is_empty()
     }
 
     /// Releases what is in a dying object's slots, as the `.cxx_destruct` of ARC code does.

@@ -15,8 +15,8 @@
 //!    program halts or panics they are leaked, since the port may still write to them.
 //! 4. **Threads.** One uses the executor at a time, and all have ended before it is dropped. In a
 //!    race others use it while one is in the port, so no call's closure touches it.
-//! 5. **Owners.** An object whose members a call uses is mortal. Its dealloc body is running, or else a
-//!    variable holds it until the call returns. No two sides of a race use one member, unless both
+//! 5. **Owners.** An object whose members or lock a call uses is in its dealloc body, or else a
+//!    variable holds it until the call returns or the lock is dropped. No two sides of a race use one member, unless both
 //!    do so atomically.
 
 #![deny(clippy::wildcard_enum_match_arm)]
@@ -272,7 +272,7 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
 
     fn run_program(&self) {
         let main = || {
-            self.run_outermost(&self.plan.program.statements, 0);
+            self.run_outermost(&self.plan.program.statements, 0, Ref::NIL);
             self.observer.borrow_mut().step(None);
             self.give_up_references();
         };
@@ -297,9 +297,10 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
             && !self.plan.keeps_a_pool
     }
 
-    fn run_outermost(&self, statements: &'a [Statement], i: u32) {
+    /// `dying` is the object of a dealloc that is waiting for this thread, or nil.
+    fn run_outermost(&self, statements: &'a [Statement], i: u32, dying: Ref) {
         let local = Cell::default();
-        self.run(statements, &Scope::outermost(&local, i));
+        self.run(statements, &Scope { dying, ..Scope::outermost(&local, i) });
         self.release_any(local.take());
     }
 
@@ -342,6 +343,9 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
             Statement::Repeat { times, stride, body } => self.repeat(*times, *stride, body, scope),
             Statement::On { thread, body } => self.on(slot(Sort::Thread, thread), body, scope),
             Statement::RunLoop(body) => self.run_loop(body, scope),
+            Statement::Synchronized { object, body } => {
+                self.synchronize((*object).into(), || self.run(body, scope), scope);
+            }
             Statement::Race(race) => self.race(race, scope),
             Statement::Side(body) => self.side(body, scope.i),
             Statement::Expect(expectation) => self.expect(statement, expectation, scope),
@@ -422,7 +426,7 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
             }
             Operation::Zero => self.zero(weak(to)),
             Operation::Synchronize | Operation::Unsynchronize => {
-                self.synchronize(self.read(from, scope), scope)
+                self.synchronize(from, || {}, scope)
             }
             Operation::SetClass => self.set_class(self.read(from, scope), scope),
             setters!() => self.set(operation, to, key.value(scope.i), from, scope),

@@ -175,21 +175,6 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
         self.call_void(Call::of(Operation::BlockRelease, block.object), release);
     }
 
-    /// Locks and unlocks an object. A runtime may keep the lock in it until it goes, and an
-    /// immortal one would carry that into later programs.
-    pub(super) fn synchronize(&self, value: Ref, scope: &Scope) {
-        let kind = self.kind(value);
-        if !value.is_nil() && (!kind.is_mortal() || kind.is_block() && scope.is_dying(value)) {
-            return self.skip();
-        }
-        // SAFETY: invariant 1: the value has just been read from an operand.
-        let enter = |port: &P| unsafe { port.sync_enter(value.id) };
-        self.call_void(Call::of(Operation::Synchronize, value.object), enter);
-        // SAFETY: invariant 1 still, and this thread has just taken the lock.
-        let exit = |port: &P| unsafe { port.sync_exit(value.id) };
-        self.call_void(Call::of(Operation::Unsynchronize, value.object), exit);
-    }
-
     pub(super) fn set_class(&self, value: Ref, scope: &Scope) {
         match self.kind(value) == Kind::Plain {
             // SAFETY: `message` passes only a live object, and this one is plain.

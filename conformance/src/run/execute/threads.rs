@@ -20,7 +20,9 @@ pub(super) struct Parked {
 impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
     pub(super) fn on(&self, slot: Slot, body: &'a [Statement], scope: &Scope) {
         match self.thread.get() == 0 && !self.exiting.get() {
-            true => self.visit(slot as usize + 1, &|| self.run_outermost(body, scope.i)),
+            true => {
+                self.visit(slot as usize + 1, &|| self.run_outermost(body, scope.i, scope.dying))
+            }
             false => self.skip(),
         }
     }
