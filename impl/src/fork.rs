@@ -1,7 +1,7 @@
 //! Keeps the runtime usable in the child of a `fork`, by holding every lock across it. This is
 //! also where the runtime sets itself up when it is loaded.
 
-use crate::{association_table, heap, monitor, owner, slot_lock, weak_table};
+use crate::{association_table, block_memory, heap, monitor, owner, slot_lock, weak_table};
 use std::any::Any;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -44,6 +44,7 @@ extern "C" fn before() {
         monitor::lock_all(),
         slot_lock::lock_all(),
         association_table::lock_all(),
+        block_memory::lock_all(),
         owner::pause_all(),
         weak_table::lock_all(),
         heap::lock_all(),

@@ -1,10 +1,12 @@
 //! Objects and their counts.
 
 use crate::association_table::{self, Associations};
+use crate::block_abi::{Block, IS_GLOBAL};
+use crate::block_memory;
 use crate::heap::{free_cell, new_cell, objects};
 use crate::id::{Callback, Id, is_object};
 use crate::owner::{self, Owner};
-use crate::platform::{CELL_SIZE, RaceCheck, out_of_line, slow_path};
+use crate::platform::{CELL_SIZE, RaceCheck, out_of_line, slow_path, unusual};
 use crate::state::{State, StateWord};
 use crate::weak_entry::EntryLink;
 use crate::weak_table::zero_variables;
@@ -32,6 +34,8 @@ struct Tracer {
 }
 
 /// An `id` that is neither null nor tagged. Its methods may be used only until it is freed.
+///
+/// It may be a block, which shares only the first word of a [`Header`] (I12).
 #[derive(Clone, Copy, PartialEq)]
 #[repr(transparent)]
 pub(crate) struct Object(NonNull<Header>);
@@ -106,6 +110,27 @@ impl Object {
         unsafe { Self::in_block(Self::allocate(), State::new(true), Some(finish), tracer.cast()) }
     }
 
+    /// Copies a stack block to the heap, and retains anything else.
+    pub(crate) fn copy(self) -> Self {
+        let literal = self.id().cast::<Block>();
+        // SAFETY: I12. The state shows that it is a block, and its maker keeps it (I1).
+        if !self.state().load().is_literal() || unsafe { (*literal).flags } & IS_GLOBAL != 0 {
+            return self.retain();
+        }
+        #[cfg(not(arcspec_loom))]
+        crate::fork::register_handlers();
+        owner::start();
+        // SAFETY: I12. The copy is this call's, and is a whole object before the helper sees it.
+        unsafe {
+            let block = block_memory::copy(literal);
+            StateWord::of(block.cast()).begin(State::new_heap_block());
+            if let Some(helpers) = Block::helpers(literal) {
+                (helpers.copy)(block, literal);
+            }
+            Self::from_id_unchecked(block.cast())
+        }
+    }
+
     /// The caller answers for the object's life, for as long as it uses the result.
     #[inline(always)]
     pub(crate) unsafe fn from_id(id: Id) -> Option<Self> {
@@ -135,8 +160,25 @@ impl Object {
         }
     }
 
+    /// The link to its weak entry. A literal has none.
     #[inline(always)]
-    pub(crate) fn weak<'a>(self) -> &'a EntryLink {
+    pub(crate) fn weak<'a>(self) -> Option<&'a EntryLink> {
+        // loom's programs have no blocks, and this load would multiply their schedules.
+        if !cfg!(arcspec_loom) {
+            let seen = self.state().load();
+            if seen.is_literal() {
+                return None;
+            } else if seen.is_heap_block() {
+                // SAFETY: I12. The state shows that it is a heap block, and its maker keeps it.
+                return Some(unsafe { &*block_memory::entry_link(self.id().cast()) });
+            }
+        }
+        Some(self.link_in_header())
+    }
+
+    /// For an object that is not a block.
+    #[inline(always)]
+    fn link_in_header<'a>(self) -> &'a EntryLink {
         // SAFETY: I1. Whoever made this `Object` keeps its header from being freed.
         unsafe {
             (*self.0.as_ptr()).race_check.read();
@@ -156,6 +198,12 @@ impl Object {
         self.state().load().is_dying()
     }
 
+    /// Whether a pool may hold it. A dying object or a stack block could be gone before the pop.
+    #[inline(always)]
+    pub(crate) fn is_live(self) -> bool {
+        self.state().load().is_live()
+    }
+
     pub(crate) fn count(self) -> usize {
         self.state().load().count()
     }
@@ -165,12 +213,12 @@ impl Object {
         self.retain_then(|object| object)
     }
 
-    /// Retains it and passes it on, unless it is dying.
+    /// Retains it and passes it on, if it [is live](Object::is_live).
     #[inline(always)]
     pub(crate) fn retain_then(self, pass_on: impl FnOnce(Self) -> Self) -> Self {
         let seen = self.state().load();
         if !seen.counts_retains() {
-            return slow_path(move || if seen.is_dying() { self } else { pass_on(self) });
+            return slow_path(move || if seen.is_live() { pass_on(self) } else { self });
         }
         self.state().retain_then(
             seen,
@@ -189,7 +237,7 @@ impl Object {
     /// Whether several releases may be made in one step, with nobody able to tell.
     #[inline(always)]
     pub(crate) fn merges_releases(self) -> bool {
-        !self.state().load().is_traced()
+        !self.state().load().releases_slowly()
     }
 
     /// Gives up `references`, which is 1 unless the object [merges](Object::merges_releases).
@@ -215,9 +263,9 @@ impl Object {
         let seen = self.state().load();
         if !seen.counts_releases() {
             return R::default();
-        } else if seen.is_traced() {
-            // SAFETY: I1 gives the reference, and the object is live and traced.
-            slow_path(move || unsafe { self.release_traced() });
+        } else if seen.releases_slowly() {
+            // SAFETY: I1 gives the reference, and the object is live, and traced or a heap block.
+            slow_path(move || unsafe { self.release_slowly() });
             return R::default();
         }
         // Even the only reference is subtracted: a thread with none may be making a weak one.
@@ -227,6 +275,18 @@ impl Object {
             #[inline(always)]
             move |last| if last { dealloc(self) } else { R::default() },
         )
+    }
+
+    unsafe fn release_slowly(self) {
+        let seen = self.state().load();
+        // SAFETY: I1 gives the reference. `dealloc_block` runs only if it was the last (I2).
+        unsafe {
+            if !seen.is_heap_block() {
+                self.release_traced();
+            } else if self.state().release_then(seen, 1, |last| last) {
+                self.dealloc_block();
+            }
+        }
     }
 
     unsafe fn release_traced(self) {
@@ -243,6 +303,7 @@ impl Object {
         }
     }
 
+    /// For an object that is not a block.
     #[inline(always)]
     pub(crate) unsafe fn dealloc(self) {
         let header = self.0.as_ptr();
@@ -255,16 +316,32 @@ impl Object {
                 on_dealloc(self.id(), self.context().cast::<MaybeUninit<Id>>().read());
             }
             if self.state().load().is_in_tables() {
-                out_of_line(move || self.leave_tables());
+                unusual();
+                out_of_line(move || self.leave_tables(self.link_in_header()));
             }
             (*header).race_check.free();
             objects().free(header.cast());
         }
     }
 
+    /// Like [`Object::dealloc`], with the dispose helper for a callback.
+    unsafe fn dealloc_block(self) {
+        let block = self.id().cast::<Block>();
+        // SAFETY: I2. The caller took the count to zero, so this runs once, and only weak variables
+        // still lead to the block.
+        unsafe {
+            if let Some(helpers) = Block::helpers(block) {
+                (helpers.dispose)(block);
+            }
+            let was_weakly_held = self.state().load().is_weakly_held();
+            self.leave_tables(&*block_memory::entry_link(block));
+            block_memory::free(block, was_weakly_held);
+        }
+    }
+
     /// The part of a teardown between the dealloc callback and the free.
     #[inline(always)]
-    unsafe fn leave_tables(self) {
+    unsafe fn leave_tables(self, link: &EntryLink) {
         let seen = self.state().load();
         if seen.is_associated() {
             slow_path(move || {
@@ -277,7 +354,7 @@ impl Object {
         }
         if seen.is_weakly_held() {
             // SAFETY: I2. The caller is tearing the object down, and frees it next.
-            unsafe { zero_variables(self.id(), self.weak()) };
+            unsafe { zero_variables(self.id(), link) };
         }
     }
 }
@@ -302,6 +379,7 @@ pub(crate) unsafe fn release_owned(associations: Associations) {
 /// The object is null, tagged or not yet freed.
 pub unsafe fn is_biased(object: Id) -> bool {
     // SAFETY: I1. The caller keeps the object from being freed while its state is read.
-    let number = unsafe { Object::from_id(object) }.map(|object| object.state().load().owner());
+    let state = unsafe { Object::from_id(object) }.map(|object| object.state().load());
+    let number = state.filter(|state| !state.is_literal()).map(State::owner);
     Owner::current().zip(number).is_some_and(|(owner, number)| owner.is_running_as(number))
 }

@@ -5,6 +5,8 @@
 //! Each `unsafe` function has the precondition that Clang's document gives for its entry point:
 //!
 //! - An object is null, tagged or not yet freed, and stays so during the call.
+//! - A block is an object, laid out as Clang's Block ABI says. The `isa` of a stack or global block
+//!   is the address of any static. A stack block outlasts each use of a variable that holds it.
 //! - A release, an autorelease and a return each consume a reference that the caller owns.
 //! - A weak variable is valid, aligned memory that stays in place until it is destroyed. It is
 //!   null or registered, except for the destination of an init, copy or move.
@@ -14,11 +16,15 @@
 #![expect(clippy::missing_safety_doc, reason = "one contract covers every function")]
 
 mod associations;
+#[cfg(not(arcspec_loom))]
+mod captures;
 mod properties;
 #[cfg(not(arcspec_loom))]
 mod sync;
 
 pub use associations::{get_associated, remove_associated, set_associated};
+#[cfg(not(arcspec_loom))]
+pub use captures::{block_object_assign, block_object_dispose};
 pub use properties::{get_property, set_property};
 #[cfg(not(arcspec_loom))]
 pub use sync::{sync_enter, sync_exit};
@@ -69,7 +75,8 @@ pub fn tagged(payload: usize) -> Id {
     std::ptr::without_provenance_mut(payload << 1 | 1)
 }
 
-/// An object's count: zero for null and during dealloc, `usize::MAX` if tagged or immortal.
+/// An object's count: zero for null and during dealloc, `usize::MAX` if tagged or immortal, and
+/// for a stack or global block.
 #[inline]
 pub unsafe fn retain_count(object: Id) -> usize {
     // SAFETY: I1. The caller keeps the object from being freed while its count is read.
@@ -87,11 +94,19 @@ pub unsafe fn retain(object: Id) -> Id {
     unsafe { Object::from_id(object) }.map_or(object, |object| object.retain().id())
 }
 
-/// What a setter stores. There are no messages, so a copy of an object is the object.
+/// `objc_retainBlock` and `_Block_copy`. It copies a stack block to the heap, and retains anything
+/// else. `_Block_release` is [`release`].
 #[inline]
-unsafe fn retain_or_copy(object: Id, _copy: bool) -> Id {
-    // SAFETY: I1. The caller keeps the object from being freed during the retain.
-    unsafe { retain(object) }
+pub unsafe fn retain_block(block: Id) -> Id {
+    // SAFETY: I1. The caller keeps the block during the copy or the retain.
+    unsafe { Object::from_id(block) }.map_or(block, |block| block.copy().id())
+}
+
+/// What a setter stores. There are no messages, so only a block can be copied.
+#[inline]
+unsafe fn retain_or_copy(object: Id, copy: bool) -> Id {
+    // SAFETY: I1. The caller keeps the object during the copy or the retain.
+    unsafe { if copy { retain_block(object) } else { retain(object) } }
 }
 
 /// For a call that may take a lock before any object has been made.
@@ -161,7 +176,7 @@ pub unsafe fn autorelease(object: Id) -> Id {
     // SAFETY: I1. The caller's reference becomes the entry's. In a dealloc there is none to give.
     unsafe {
         match Object::from_id(object) {
-            Some(live) if !live.is_dying() => Pools::current().autorelease(live).id(),
+            Some(live) if live.is_live() => Pools::current().autorelease(live).id(),
             _ => object,
         }
     }
@@ -213,7 +228,7 @@ pub unsafe fn autorelease_return_to(object: Id, site: CallSite) -> Id {
     // SAFETY: I1. The caller's reference becomes the return's. In a dealloc there is none to give.
     unsafe {
         match Object::from_id(object) {
-            Some(live) if !live.is_dying() => Pools::current().hold_return(live, site).id(),
+            Some(live) if live.is_live() => Pools::current().hold_return(live, site).id(),
             _ => object,
         }
     }

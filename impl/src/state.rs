@@ -2,10 +2,15 @@
 //!
 //! Each change is a plain store if the calling thread is the running [`Owner`], and otherwise an
 //! atomic instruction, made after the object has been taken from its owner (I9).
+//!
+//! A stack or global block, a *literal*, has the address of its class in this word (I12). The word
+//! of an object that counts is negative, so the one comparison with which a retain or a release
+//! turns away a dying or immortal object turns away a literal too.
 
 use crate::id::Id;
 use crate::owner::{self, NOBODY, NUMBER, Owner, Pause};
 use crate::platform::{self, AtomicUsize, out_of_line, out_of_line_with, slow_path};
+use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 /// It has callbacks for its releases.
@@ -14,29 +19,56 @@ const TRACED: usize = NUMBER + 1;
 const WEAKLY_HELD: usize = TRACED << 1;
 /// It has had an association, so its teardown looks for any that are left.
 const ASSOCIATED: usize = WEAKLY_HELD << 1;
-/// One reference. The count lies above the flags, and is zero once the object is dying.
-const ONE: usize = ASSOCIATED << 1;
-/// From here up, releases are ignored, so the object is never freed.
-const IMMORTAL: usize = 1 << 62;
-/// From here up, retains are ignored too. The gap is wider than racing releases can cross.
-const SATURATED: usize = 1 << 63;
+/// It is a heap block, and has a block's layout after this word.
+const HEAP_BLOCK: usize = ASSOCIATED << 1;
+/// One reference. The count lies above the flags, negated, and is zero once the object is dying.
+const ONE: usize = HEAP_BLOCK << 1;
+/// From this count up, releases are ignored, so the object is never freed.
+const IMMORTAL: usize = 1 << 42;
+/// At this count the word turns positive, and retains are ignored too. The gap is wider than racing
+/// releases can cross.
+const SATURATED: usize = 2 * IMMORTAL + 1;
+/// The words of literals: above a dying object's, and far below a saturated one's.
+const ADDRESSES: Range<usize> = ONE..1 << 62;
+
+/// The word for a count, with no flag and no number.
+const fn with_count(count: usize) -> usize {
+    (count * ONE).wrapping_neg()
+}
 
 /// A value of the word.
 #[derive(Clone, Copy)]
 pub(crate) struct State(usize);
 
 impl State {
-    pub(crate) const IMMORTAL: Self = Self(SATURATED | IMMORTAL);
+    pub(crate) const IMMORTAL: Self = Self(with_count(SATURATED));
 
     /// One reference, and owned by the calling thread if it is running.
     #[inline(always)]
     pub(crate) fn new(traced: bool) -> Self {
-        Self(ONE | if traced { TRACED } else { 0 } | owner::number_for_new_object())
+        Self(with_count(1) | if traced { TRACED } else { 0 } | owner::number_for_new_object())
+    }
+
+    pub(crate) fn new_heap_block() -> Self {
+        Self(Self::new(false).0 | HEAP_BLOCK)
+    }
+
+    /// A literal has no flags and no number, so each test of those must come after this one, or
+    /// after a test that it fails.
+    #[inline(always)]
+    pub(crate) fn is_literal(self) -> bool {
+        ADDRESSES.contains(&self.0)
     }
 
     #[inline(always)]
     pub(crate) fn owner(self) -> usize {
         self.0 & NUMBER
+    }
+
+    /// Whether it is neither dying nor a literal.
+    #[inline(always)]
+    pub(crate) fn is_live(self) -> bool {
+        self.0 >= ADDRESSES.end
     }
 
     #[inline(always)]
@@ -45,8 +77,14 @@ impl State {
     }
 
     #[inline(always)]
-    pub(crate) fn is_traced(self) -> bool {
-        self.0 & TRACED != 0
+    pub(crate) fn is_heap_block(self) -> bool {
+        self.0 & HEAP_BLOCK != 0
+    }
+
+    /// Whether it is traced or is a heap block. One test covers both.
+    #[inline(always)]
+    pub(crate) fn releases_slowly(self) -> bool {
+        self.0 & (TRACED | HEAP_BLOCK) != 0
     }
 
     #[inline(always)]
@@ -67,16 +105,17 @@ impl State {
 
     #[inline(always)]
     pub(crate) fn counts_retains(self) -> bool {
-        (ONE..SATURATED).contains(&self.0)
+        self.0.cast_signed() < 0
     }
 
     #[inline(always)]
     pub(crate) fn counts_releases(self) -> bool {
-        (ONE..IMMORTAL).contains(&self.0)
+        self.0 >= with_count(IMMORTAL - 1)
     }
 
     pub(crate) fn count(self) -> usize {
-        if self.0 >= IMMORTAL { usize::MAX } else { self.0 / ONE }
+        let is_exact = self.counts_releases() || self.is_dying();
+        if is_exact { (self.0 & !(ONE - 1)).wrapping_neg() / ONE } else { usize::MAX }
     }
 }
 
@@ -126,7 +165,7 @@ impl StateWord {
     #[inline(always)]
     pub(crate) fn retain_as(&self, owner: Owner) -> bool {
         let seen = self.load();
-        seen.counts_retains() && owner.store_as(seen.owner(), &self.0, seen.0 + ONE)
+        seen.counts_retains() && owner.store_as(seen.owner(), &self.0, seen.0 - ONE)
     }
 
     /// Adds a reference to an object that [counts retains](State::counts_retains).
@@ -134,7 +173,7 @@ impl StateWord {
     pub(crate) fn retain_then<R>(&self, seen: State, then: impl FnOnce() -> R) -> R {
         self.add_then(
             seen,
-            ONE,
+            with_count(1),
             #[inline(always)]
             |_| then(),
         )
@@ -151,7 +190,7 @@ impl StateWord {
     ) -> R {
         self.add_then(
             seen,
-            (references * ONE).wrapping_neg(),
+            references * ONE,
             #[inline(always)]
             |after| then(after.is_dying()),
         )
@@ -195,18 +234,18 @@ impl StateWord {
     /// its entry, so it is shared or is this thread's, and an atomic change is safe.
     #[inline(always)]
     pub(crate) fn try_retain(&self) -> bool {
-        let raise = |word| State(word).counts_retains().then(|| word + ONE);
+        let raise = |word| State(word).counts_retains().then(|| word - ONE);
         let (Ok(before) | Err(before)) = self.0.fetch_update(AcqRel, Acquire, raise);
         !State(before).is_dying()
     }
 
-    /// Notes that a weak variable will hold the object, unless it is dying. Returns whether it is
-    /// live. The last release changes the same word, so it cannot miss the note.
+    /// Notes that a weak variable will hold the object, unless it is dying. Returns whether it
+    /// may be held. The last release changes the same word, so it cannot miss the note.
     #[inline(always)]
     pub(crate) fn try_mark_weakly_held(&self) -> bool {
         let seen = self.load();
-        if seen.is_dying() {
-            return false;
+        if !seen.is_live() {
+            return seen.is_literal();
         } else if seen.is_weakly_held() || self.store_if_owner(seen, seen.0 | WEAKLY_HELD) {
             return true;
         }
@@ -221,7 +260,10 @@ impl StateWord {
     /// at the note only after its dealloc callback.
     pub(crate) fn mark_associated(&self) {
         let seen = self.load();
-        if !seen.is_associated() && !self.store_if_owner(seen, seen.0 | ASSOCIATED) {
+        if seen.is_literal() || seen.is_associated() {
+            return;
+        }
+        if !self.store_if_owner(seen, seen.0 | ASSOCIATED) {
             let _pause = self.take_from_owner(seen);
             self.0.fetch_or(ASSOCIATED, AcqRel);
         }
@@ -243,15 +285,17 @@ impl StateWord {
     }
 
     /// For a caller with the lock of this address's table: keeps the object's owner away from its
-    /// entry. Returns whether the block has an object that was weakly held, which then stays until
-    /// the lock is dropped.
+    /// entry. Returns whether the block has a literal, or an object that was weakly held, which
+    /// then stays until the lock is dropped.
     ///
     /// An owner frees its objects without that lock, so until this returns the block may be free,
     /// or have another object. Hence each decision rests on a single load.
     #[inline(always)]
     pub(crate) fn take_entry_from_owner(&self) -> bool {
         let seen = self.load();
-        if !owner::is_other(seen.owner()) {
+        if seen.is_literal() {
+            return true;
+        } else if !owner::is_other(seen.owner()) {
             return seen.is_weakly_held();
         }
         slow_path(move || {
@@ -273,14 +317,32 @@ mod tests {
 
     #[test]
     fn a_count_becomes_immortal_and_then_saturates_instead_of_wrapping() {
-        let word = StateWord(AtomicUsize::new(IMMORTAL - ONE));
+        let word = StateWord(AtomicUsize::new(with_count(IMMORTAL - 1)));
         assert!(word.load().counts_releases());
-        assert_eq!(word.load().count(), (1 << 43) - 1);
+        assert_eq!(word.load().count(), (1 << 42) - 1);
         assert!(word.try_retain() && !word.load().counts_releases());
         assert_eq!(word.load().count(), usize::MAX);
 
-        word.begin(State(SATURATED - ONE));
+        word.begin(State(with_count(SATURATED - 1)));
         assert!(word.try_retain() && word.try_retain());
-        assert_eq!(word.load().0, SATURATED);
+        assert_eq!(word.load().0, with_count(SATURATED));
+        assert!(word.load().is_live() && !word.load().is_literal());
+    }
+
+    #[test]
+    fn no_flag_or_number_changes_a_count_and_no_address_has_one() {
+        for low_bits in [0, ONE - 1] {
+            for count in [0, 1, 2, IMMORTAL - 1] {
+                let state = State(with_count(count) | low_bits);
+                assert_eq!((state.count(), state.is_live()), (count, count > 0));
+                assert!(state.counts_releases() == (count > 0) && !state.is_literal());
+            }
+            assert!(!State(with_count(IMMORTAL) | low_bits).counts_releases());
+        }
+        for literal in [1 << 20, 0x40_1008, (1 << 57) - 8].map(State) {
+            assert!(literal.is_literal() && !literal.is_live() && !literal.is_dying());
+            assert!(!literal.counts_retains() && !literal.counts_releases());
+            assert_eq!(literal.count(), usize::MAX);
+        }
     }
 }

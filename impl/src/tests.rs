@@ -5,7 +5,8 @@ use crate::id::stripe;
 use crate::object::Object;
 use crate::raw::{self, Id, memory_statistics};
 use crate::{
-    Strong, Weak, association_table, heap, monitor, owner, platform, slot_lock, weak_table,
+    Strong, Weak, association_table, block_memory, heap, monitor, owner, platform, slot_lock,
+    weak_table,
 };
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -263,6 +264,7 @@ fn a_fork_waits_for_each_lock_and_leaves_it_free_on_both_sides() {
         check(association_table::lock_all);
         check(slot_lock::lock_all);
         check(monitor::lock_all);
+        check(block_memory::lock_all);
     });
 }
 
@@ -317,6 +319,37 @@ fn associations_leave_nothing_allocated_however_they_go() {
             let taken = growth(|| set_all(owner, raw::tagged(1)));
             assert!(taken > 0);
             assert_eq!(growth(take_out), -taken);
+        }
+    });
+}
+
+/// A heap block of this many words, with no helpers.
+fn heap_block(words: usize) -> Id {
+    let descriptor = [0, words * size_of::<usize>()];
+    let mut literal = [0; 64];
+    literal[0] = (&raw const ALLOCATOR).addr();
+    literal[3] = descriptor.as_ptr().expose_provenance();
+    unsafe { raw::retain_block(literal.as_mut_ptr().cast()) }
+}
+
+#[test]
+fn a_heap_block_is_freed_unless_a_weak_load_may_still_read_it_and_is_then_reused() {
+    alone(|| unsafe {
+        raw::release(plain());
+        assert_eq!(growth(|| raw::release(heap_block(40))), 0);
+
+        let (block, mut weak) = (heap_block(40), null_mut());
+        raw::init_weak(&mut weak, block);
+        let is_retired = growth(|| raw::release(block)) == 0;
+        assert_eq!(is_retired, platform::HAS_SEQUENCES);
+        for _ in 0..if is_retired { 2 } else { 0 } {
+            let state = crate::state::StateWord::of(block).load();
+            assert!(state.is_dying() && !state.is_weakly_held());
+            let [smaller, same] = [heap_block(20), heap_block(50)];
+            assert!(smaller != block && same == block);
+            while_held(block_memory::lock_all, || {
+                [smaller, same].into_iter().for_each(|it| raw::release(it))
+            });
         }
     });
 }

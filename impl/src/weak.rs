@@ -3,7 +3,7 @@
 use crate::id::{Id, is_object};
 use crate::object::Object;
 use crate::owner::Owner;
-use crate::platform::out_of_line;
+use crate::platform::{out_of_line, unusual};
 use crate::state::StateWord;
 use crate::weak_entry::{EntryLink, Variable, WeakEntry};
 use crate::weak_table::{Table, with_entries};
@@ -40,7 +40,7 @@ unsafe fn with_target<R>(
 
 /// The entry of an object that is not yet freed.
 #[inline(always)]
-unsafe fn entry_of<'a>(id: Id) -> &'a EntryLink {
+unsafe fn entry_of<'a>(id: Id) -> Option<&'a EntryLink> {
     // SAFETY: I1. The caller has seen that it is an object, and keeps it.
     unsafe { Object::from_id_unchecked(id) }.weak()
 }
@@ -143,6 +143,7 @@ pub(crate) unsafe fn load_retained(variable: &Variable) -> Id {
     if !is_object(id) || Owner::current().is_some_and(retain_own) {
         return id;
     }
+    unusual();
     out_of_line(move || {
         let retain = |object: Object, _: &Table| {
             if object.state().try_retain() { object.id() } else { null_mut() }
@@ -204,7 +205,7 @@ pub unsafe fn weak_entry(object: Id) -> Option<WeakEntry> {
     // SAFETY: I1 keeps the object, it is marked, and the work only reads the held entry (I5).
     unsafe {
         let target = Object::from_id(object).filter(|it| it.state().load().is_weakly_held())?;
-        with_entries(None, [object], |_, _| target.weak().describe())?
+        with_entries(None, [object], |_, _| target.weak()?.describe())?
     }
 }
 

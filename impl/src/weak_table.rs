@@ -7,7 +7,7 @@ use crate::id::{Id, stripe};
 use crate::lock::Lock;
 use crate::owner::{self, Owner};
 use crate::platform::{OWNERS, STRIPES, out_of_line_with, shared_array};
-use crate::state::StateWord;
+use crate::state::{State, StateWord};
 use crate::weak_entry::{EntryLink, Variable, unregistered};
 use std::ptr::{null, null_mut};
 use std::sync::atomic::AtomicIsize;
@@ -38,7 +38,8 @@ shared_array! {
 ///
 /// # Safety
 ///
-/// Each `unsafe` method takes the link of an object that [`with_entries`] holds.
+/// Each `unsafe` method takes the link of an object that [`with_entries`] holds. A literal has
+/// none: it never dies, so its variables need no record.
 pub(crate) struct Table {
     /// An entry may be made in one table and removed in another, so only the sum means anything.
     entries: AtomicIsize,
@@ -56,17 +57,17 @@ impl Table {
     }
 
     #[inline(always)]
-    pub(crate) unsafe fn add(&self, link: &EntryLink, variable: &Variable) {
+    pub(crate) unsafe fn add(&self, link: Option<&EntryLink>, variable: &Variable) {
         // SAFETY: I5. The caller holds the entry.
-        if unsafe { link.add(variable) } {
+        if link.is_some_and(|link| unsafe { link.add(variable) }) {
             self.count(1);
         }
     }
 
     #[inline(always)]
-    pub(crate) unsafe fn remove(&self, link: &EntryLink, variable: &Variable) {
+    pub(crate) unsafe fn remove(&self, link: Option<&EntryLink>, variable: &Variable) {
         // SAFETY: I5. The caller holds the entry.
-        if unsafe { link.remove(variable) } {
+        if link.is_some_and(|link| unsafe { link.remove(variable) }) {
             self.count(-1);
         }
     }
@@ -80,8 +81,8 @@ impl Table {
 ///
 /// # Safety
 ///
-/// Each object was read from `source` in this call, or is marked as weakly held and is not freed
-/// meanwhile. The thread holds no entry already, and `work` holds no other.
+/// Each object was read from `source` in this call, or is a literal or marked as weakly held, and
+/// is not freed meanwhile. The thread holds no entry already, and `work` holds no other.
 #[inline(always)]
 pub(crate) unsafe fn with_entries<const N: usize, R>(
     source: Option<&Variable>,
@@ -90,10 +91,12 @@ pub(crate) unsafe fn with_entries<const N: usize, R>(
 ) -> Option<R> {
     if let Some(owner) = Owner::current() {
         // SAFETY: I10. This thread is an owner, so even a freed object's word may be read.
-        let numbers = ids.map(|id| unsafe { StateWord::of(id) }.load().owner());
+        let states = ids.map(|id| unsafe { StateWord::of(id) }.load());
+        let numbers = states.map(State::owner);
         // Another thread takes an object from its owner before it changes a variable that holds
         // it, and never gives an object this thread's number. So `source` needs no second look.
         if numbers[0] == numbers[N - 1]
+            && !states.into_iter().any(State::is_literal)
             && let Some(_hold) = owner.hold_as(numbers[0], ids)
         {
             return Some(work(&OWN[numbers[0] % OWNERS].0, ids));

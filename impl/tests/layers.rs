@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 const LAYERS: &str = "platform id options lock thread heap owner state weak_entry weak_table \
-                      association_table slot_lock monitor fork object weak value pool raw safe \
-                      run_loop simulation";
+                      association_table slot_lock monitor block_abi block_memory byref fork \
+                      object weak value pool raw safe run_loop simulation";
 
 /// The source files at or under a path, without those of unit tests.
 fn sources(path: PathBuf) -> Vec<PathBuf> {

@@ -1,8 +1,9 @@
 /* libarcrt: Clang's ARC entry points, with no classes and no messages.
  *
- * An object is NULL, a tagged pointer, or the result of an arc_port_new call. Each entry point
- * behaves as "Runtime support" in Clang's Automatic Reference Counting document says. Callbacks
- * may call any of them, and must return: no exception, longjmp or thread exit may leave one. */
+ * An object is NULL, a tagged pointer, a block, or the result of an arc_port_new call. The entry
+ * points follow "Runtime support" in Clang's Automatic Reference Counting document, and its Block
+ * Implementation Specification. Callbacks and the helpers of blocks may call any of them, and must
+ * return: no exception, longjmp or thread exit may leave one. */
 #ifndef ARCRT_H
 #define ARCRT_H
 
@@ -27,13 +28,15 @@ void *arc_port_new_traced(arc_port_callback on_dealloc, arc_port_callback on_rel
 void *arc_port_new_immortal(arc_port_callback on_dealloc, void *context);
 /* A tagged pointer that carries the low 63 bits of payload. */
 void *arc_port_tagged(uintptr_t payload);
-/* 0 for NULL and during dealloc; SIZE_MAX for a tagged pointer or an immortal object. */
+/* 0 for NULL and during dealloc; SIZE_MAX for a tagged pointer, an immortal object, and a stack
+ * or global block. */
 size_t arc_port_retain_count(void *object);
 /* Bytes of objects, weak entries and pages in use, with what other live threads have cached. */
 size_t arc_port_memory_in_use(void);
 
 enum {
-    ARC_PORT_COPY = 1 /* the copy policies and the copying setters work */
+    ARC_PORT_COPY = 1,  /* the copy policies and the copying setters work */
+    ARC_PORT_BLOCKS = 2 /* blocks work */
 };
 
 /* The optional features that this runtime has. */
@@ -46,6 +49,8 @@ unsigned arc_port_options(void);
 
 void *objc_retain(void *object);
 void objc_release(void *object);
+/* The same as _Block_copy. */
+void *objc_retainBlock(void *block);
 void objc_storeStrong(void **variable, void *object);
 
 /* Pools. Popping anything but an open pool of this thread prints the cause and aborts. */
@@ -92,6 +97,19 @@ void objc_setProperty_nonatomic_copy(void *self, const void *selector, void *val
                                      ptrdiff_t offset);
 
 #endif
+
+/* Blocks. A heap block is an object. Stack and global blocks ignore retain and release. */
+
+extern void *_NSConcreteStackBlock[32];
+extern void *_NSConcreteGlobalBlock[32];
+
+/* Copies a stack block to the heap, and retains anything else. */
+void *_Block_copy(const void *block);
+/* The same as objc_release. */
+void _Block_release(const void *block);
+/* For the helpers that the compiler writes. */
+void _Block_object_assign(void *field, const void *value, const int flags);
+void _Block_object_dispose(const void *value, const int flags);
 
 /* The calls below are also made by hand from Objective-C. */
 #ifdef __OBJC__

@@ -50,6 +50,12 @@ export! {
     objc_getAssociatedObject(owner: Id, key: *const c_void) -> Id = get_associated;
     objc_removeAssociatedObjects(owner: Id) = remove_associated;
 
+    objc_retainBlock(block: Id) -> Id = retain_block;
+    _Block_copy(block: Id) -> Id = retain_block;
+    _Block_release(block: Id) = release;
+    _Block_object_assign(field: *mut Id, value: Id, flags: c_int) = block_object_assign;
+    _Block_object_dispose(value: Id, flags: c_int) = block_object_dispose;
+
     objc_sync_enter(object: Id) -> c_int = sync_enter;
     objc_sync_exit(object: Id) -> c_int = sync_exit;
 
@@ -71,11 +77,20 @@ export! {
     objc_unsafeClaimAutoreleasedReturnValue(object: Id) -> Id = unsafe_claim;
 }
 
+/// The `isa` of a stack block. Only its address is used.
+#[unsafe(no_mangle)]
+pub static _NSConcreteStackBlock: [usize; 32] = [0; _];
+
+/// The `isa` of a global block. Only its address is used.
+#[unsafe(no_mangle)]
+pub static _NSConcreteGlobalBlock: [usize; 32] = [0; _];
+
 /// The optional features that work, as the bits that `arcrt.h` names.
 #[unsafe(no_mangle)]
 pub extern "C" fn arc_port_options() -> c_uint {
     const COPY: c_uint = 1;
-    COPY
+    const BLOCKS: c_uint = 2;
+    COPY | BLOCKS
 }
 
 /// Runs a run loop's pool observers: 1 on entry, 32 before waiting and 128 on exit. They do

@@ -157,6 +157,14 @@ fn only_a_claim_that_directly_follows_the_call_gets_a_hand_off() {
 }
 
 #[test]
+fn the_exports_for_what_objects_own_work_however_they_are_linked() {
+    for (link, arguments, library) in LINKS {
+        let name = format!("owned-{link}");
+        Program::build(cc_with(arguments), "owned.c", &name, library).run(&[], &[]).assert_ok();
+    }
+}
+
+#[test]
 fn the_debug_options_change_no_behaviour_inside_pools() {
     for option in [OPTIONS[0], OPTIONS[2]] {
         CLIENT.run(&[], &[(option, "YES")]).assert_ok();
@@ -364,14 +372,14 @@ fn address_sanitizer_sees_use_after_free() {
     assert!(report.contains("heap-use-after-free"), "{report}");
 }
 
-/// Compiles Objective-C with ARC for this target, and returns the object file.
-fn compile_with_arc(source: &str, arguments: &[&str]) -> PathBuf {
+/// Compiles Objective-C for this target, and returns the object file.
+fn compile_objective_c(source: &str, arguments: &[&str]) -> PathBuf {
     let package = Path::new(env!("CARGO_MANIFEST_DIR"));
     let name = format!("{source}{}.o", arguments.concat());
     let object = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     let mut clang = Command::new("clang");
     clang.arg(format!("--target={}-linux-gnu", env::consts::ARCH)).args(arguments);
-    clang.args(["-fobjc-arc", "-fobjc-runtime=gnustep-1.9", "-fno-objc-exceptions"]);
+    clang.args(["-fobjc-runtime=gnustep-1.9", "-fno-objc-exceptions"]);
     clang.args(["-fno-exceptions", "-fPIC", "-Wall", "-Wextra", "-Werror", "-c", "-I"]);
     clang.arg(package.join("include")).arg(package.join("tests/programs").join(source));
     let built = Outcome::of(clang.arg("-o").arg(&object));
@@ -383,10 +391,41 @@ fn compile_with_arc(source: &str, arguments: &[&str]) -> PathBuf {
 #[ignore = "needs clang"]
 fn compiled_objective_c_runs() {
     for level in ["-O0", "-O2"] {
-        let object = compile_with_arc("arc.m", &[level]);
+        let object = compile_objective_c("arc.m", &["-fobjc-arc", level]);
         Program::build(cc(), object.to_str().unwrap(), level, Library::Shared)
             .run(&[], &[])
             .assert_ok();
+    }
+}
+
+/// The programs that use blocks, with and without ARC and optimisation. `name` keeps the files of
+/// two tests apart.
+fn block_programs(name: &str) -> Vec<Program> {
+    let sources = [("blocks_arc.m", "-fobjc-arc"), ("blocks_manual.m", "-fobjc-weak")];
+    let build = |(source, mode), level| {
+        let object = compile_objective_c(source, &[mode, "-fblocks", level, &format!("-D{name}")]);
+        let program = format!("{name}{mode}{level}");
+        Program::build(cc(), object.to_str().unwrap(), &program, Library::Shared)
+    };
+    sources
+        .into_iter()
+        .flat_map(|source| ["-O0", "-O2"].map(|level| build(source, level)))
+        .collect()
+}
+
+#[test]
+#[ignore = "needs clang"]
+fn compiled_blocks_run() {
+    for program in block_programs("BLOCKS") {
+        program.run(&[], &[]).assert_ok();
+    }
+}
+
+#[test]
+#[ignore = "needs clang and valgrind"]
+fn valgrind_finds_nothing_in_compiled_blocks() {
+    for program in block_programs("CHECKED_BLOCKS") {
+        program.memcheck(&[]).assert_ok();
     }
 }
 
@@ -394,7 +433,7 @@ fn compiled_objective_c_runs() {
 #[ignore = "needs clang"]
 fn code_without_arc_keeps_a_returned_object_until_the_pop() {
     for options in [["-O0", "-fplt"], ["-O0", "-fno-plt"], ["-O2", "-fplt"], ["-O2", "-fno-plt"]] {
-        let object = compile_with_arc("mixed.m", &options);
+        let object = compile_objective_c("mixed.m", &["-fobjc-arc", options[0], options[1]]);
         for (link, arguments, library) in LINKS {
             let mut compiler = cc_with(arguments);
             compiler.args(options).arg(&object);

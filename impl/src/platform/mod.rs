@@ -15,6 +15,12 @@ pub const PAGE_SIZE: usize = 4096;
 /// The size of the zero-filled block that each thread has, in words.
 pub(crate) const THREAD_BLOCK_WORDS: usize = 35;
 
+/// Has the compiler move the calling branch out of the usual path. Unlike [`slow_path`], it leaves
+/// what the branch calls optimised for speed.
+#[cold]
+#[inline(always)]
+pub(crate) fn unusual() {}
+
 /// Writes a line to standard error. Unlike `eprintln!` it cannot panic, and it needs no
 /// thread-local state, which may be gone while a thread exits.
 pub(crate) fn log(message: std::fmt::Arguments) {

@@ -3,8 +3,10 @@
 
 mod associations;
 mod bad_pops;
+mod blocks;
 mod counts;
 mod entry_points;
+mod literal;
 mod pages;
 mod properties;
 mod sync;

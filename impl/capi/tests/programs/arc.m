@@ -1,19 +1,7 @@
 /* Objective-C that uses only `id` and C functions, and so needs no class runtime. */
-#include <arcrt.h>
-#include <assert.h>
-#include <stdio.h>
-#include <string.h>
+#include "deallocs.h"
 
-#define OPAQUE __attribute__((noinline))
 #define PRECISE __attribute__((objc_precise_lifetime))
-#define EXPECT(text) (assert(strcmp(deallocs, text) == 0), (void)(deallocs[0] = 0))
-
-static char deallocs[64];
-
-static void log_dealloc(void *object, void *name) {
-    (void)object;
-    strcat(deallocs, name);
-}
 
 /* Returns at +0, through objc_autoreleaseReturnValue. */
 OPAQUE id make(char *name) { return (__bridge_transfer id)arc_port_new(log_dealloc, name); }

@@ -1,5 +1,6 @@
-/* Threads that share objects and weak variables, in bursts long enough for owners to be paused
- * and to resume. argv[1] is the number of rounds; with a second argument, main forks meanwhile. */
+/* Threads that share objects, blocks and weak variables, in bursts long enough for owners to be
+ * paused and to resume. argv[1] is the number of rounds; with a second argument, main forks
+ * meanwhile. */
 #include <arcrt.h>
 #include <assert.h>
 #include <pthread.h>
@@ -12,7 +13,7 @@
 enum { THREADS = 4, SHARED = 8 };
 
 static _Atomic(void *) strong[SHARED];
-static void *weak[SHARED];
+static void *weak[SHARED], *properties[SHARED];
 static atomic_long created, deallocated;
 static long rounds;
 
@@ -23,9 +24,22 @@ static void count_dealloc(void *object, void *context) {
     deallocated++;
 }
 
+static void copy_nothing(void *copy, void *literal) { (void)copy, (void)literal; }
+
+static void dispose(void *block) { count_dealloc(block, NULL); }
+
+/* Every fourth is a heap block. */
 static void *create(void) {
-    created++;
-    return arc_port_new(count_dealloc, NULL);
+    static const struct {
+        size_t reserved, size;
+        void (*copy)(void *, void *), (*dispose)(void *);
+    } descriptor = {0, 32, copy_nothing, dispose};
+    struct {
+        void *isa;
+        int flags, reserved;
+        const void *invoke, *descriptor;
+    } literal = {_NSConcreteStackBlock, 1 << 25, 0, NULL, &descriptor};
+    return created++ % 4 ? arc_port_new(count_dealloc, NULL) : _Block_copy(&literal);
 }
 
 static void check_and_release(void *loaded) {
@@ -36,7 +50,7 @@ static void check_and_release(void *loaded) {
 static void step(unsigned *seed) {
     int i = rand_r(seed) % SHARED, j = rand_r(seed) % SHARED;
     void *object, *local[6];
-    switch (rand_r(seed) % 8) {
+    switch (rand_r(seed) % 10) {
     case 0:
         objc_storeWeak(&weak[i], object = create());
         objc_release(atomic_exchange(&strong[j], object));
@@ -64,6 +78,19 @@ static void step(unsigned *seed) {
         object = objc_loadWeakRetained(&weak[i]);
         for (int k = rand_r(seed) % 32 ? 3 : 4000; k > 0; k--) objc_retainAutorelease(object);
         check_and_release(object);
+        break;
+    case 7:
+        object = objc_loadWeak(&weak[i]);
+        if (object == arc_port_tagged(1)) break;
+        objc_sync_enter(object);
+        objc_setAssociatedObject(object, NULL, objc_autorelease(create()), OBJC_ASSOCIATION_COPY);
+        assert(objc_sync_exit(object) == 0);
+        check_and_release(objc_retain(objc_getAssociatedObject(object, NULL)));
+        break;
+    case 8:
+        objc_setProperty_atomic(properties, NULL, objc_loadWeak(&weak[i]), i * sizeof(void *));
+        object = objc_getProperty(properties, NULL, j * sizeof(void *), true);
+        check_and_release(objc_retain(object));
         break;
     default:
         check_and_release(objc_loadWeakRetained(&weak[i]));
@@ -103,7 +130,7 @@ int main(int argc, char **argv) {
         if (argc > 2) fork_and_work();
         for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
     }
-    for (int i = 0; i < SHARED; i++) objc_release(strong[i]);
+    for (int i = 0; i < SHARED; i++) objc_release(strong[i]), objc_release(properties[i]);
     for (int i = 0; i < SHARED; i++) assert(weak[i] == NULL || weak[i] == arc_port_tagged(1));
     assert(created > rounds && created == deallocated);
     puts("ok");
