@@ -4,6 +4,7 @@
 mod generated;
 mod on_model;
 mod on_runtime;
+mod owned;
 mod owners;
 mod program;
 mod reduction;
