@@ -315,9 +315,10 @@ impl Object {
                 let on_dealloc: extern "C" fn(Id, MaybeUninit<Id>) = transmute(on_dealloc);
                 on_dealloc(self.id(), self.context().cast::<MaybeUninit<Id>>().read());
             }
-            if self.state().load().is_in_tables() {
+            let seen = self.state().load();
+            if seen.is_in_tables() {
                 unusual();
-                out_of_line(move || self.leave_tables(self.link_in_header()));
+                out_of_line(move || self.leave_tables(seen, self.link_in_header()));
             }
             (*header).race_check.free();
             objects().free(header.cast());
@@ -333,16 +334,16 @@ impl Object {
             if let Some(helpers) = Block::helpers(block) {
                 (helpers.dispose)(block);
             }
-            let was_weakly_held = self.state().load().is_weakly_held();
-            self.leave_tables(&*block_memory::entry_link(block));
-            block_memory::free(block, was_weakly_held);
+            let seen = self.state().load();
+            self.leave_tables(seen, &*block_memory::entry_link(block));
+            block_memory::free(block, seen.is_weakly_held());
         }
     }
 
-    /// The part of a teardown between the dealloc callback and the free.
+    /// The part of a teardown between the dealloc callback and the free. `seen` is the state after
+    /// the callback.
     #[inline(always)]
-    unsafe fn leave_tables(self, link: &EntryLink) {
-        let seen = self.state().load();
+    unsafe fn leave_tables(self, seen: State, link: &EntryLink) {
         if seen.is_associated() {
             slow_path(move || {
                 // A value's dealloc may give the object new associations.
