@@ -142,19 +142,18 @@ fn a_first_association_against_a_first_weak_store() {
 
 #[test]
 fn a_first_association_against_a_release_is_seen_by_either_threads_teardown() {
-    // SAFETY: each thread releases a reference of its own, and the value is kept until after that.
+    // SAFETY: each thread releases a reference of its own, and a get never reads its owner.
     let program = |live: &Live| unsafe {
-        let (owner, value) = (raw::retain(live.object()), live.object());
+        let owner = raw::retain(live.object());
         race(
             || raw::release(owner),
             move || {
-                raw::set_associated(owner, null(), value, RETAIN);
+                // Retaining a real value would pause the maker, and so hide a race on the flag.
+                raw::set_associated(owner, null(), raw::tagged(1), RETAIN);
                 raw::release(owner);
             },
         );
-        let was_released = raw::retain_count(value) == 1;
-        raw::release(value);
-        was_released
+        raw::get_associated(owner, null()).is_null()
     };
     check(program, [true]);
 }
