@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 /// How the runtimes' symbols start.
-const PREFIXES: [&str; 7] = ["objc_", "_objc_", "object_", "class_", "sel_", "_Block_", "_NS"];
+const PREFIXES: [&str; 9] =
+    ["objc_", "_objc_", "object_", "class_", "sel_", "_Block_", "_NS", "NS", "OF"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=adapter");

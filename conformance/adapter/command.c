@@ -1,7 +1,6 @@
 /*
- * The adapter for whole Objective-C runtimes, as the command has it. Its classes stand in for a
- * Foundation. Each does what its runtime asks of a root class and no more, so that a broken rule is
- * never their doing.
+ * The adapter, as the command has it. It makes objects from a Foundation's real classes or, in a
+ * bare runtime, from classes that stand in for those and are no kinder to it.
  *
  * Each part below has one job, and a reproducer holds only those that it needs. The exported suite
  * holds them all, in this order. They are written as if the runtime were linked in. Here it is
@@ -19,16 +18,19 @@
 typedef void *id;
 typedef void callback(id object, void *context);
 
+#include "dispatch.c"
 #include "class.c"
 #include "identity.c"
 #include "nothing.c"
 #include "yes.c"
 #include "add_to_pool.c"
 #include "root.c"
+#include "message.c"
 #include "send.c"
 #include "instance.c"
 #include "libobjc2.c"
 #include "try_retain.c"
+#include "class_try_retain.c"
 #include "objfw.c"
 #include "weak_hook.c"
 #include "own_count.c"
@@ -49,9 +51,30 @@ typedef void callback(id object, void *context);
 #include "block_class.c"
 #include "runtime_pools.c"
 #include "foundation_pool.c"
+#include "look_up.c"
+#include "real_class.c"
+#include "of_object.c"
+#include "ns_object.c"
+#include "real_string.c"
+#include "real_number.c"
+#include "real_class_object.c"
+#include "gnustep_start.c"
 #include "associate.c"
 #include "objects.c"
 #include "adapt.c"
+
+/* The command looks these up in place of the library's, so they get names of their own. */
+#undef objc_retain
+#define objc_retain arcspec_send_retain
+#undef objc_release
+#define objc_release arcspec_send_release
+#undef objc_autorelease
+#define objc_autorelease arcspec_send_autorelease
+#undef objc_autoreleasePoolPush
+#define objc_autoreleasePoolPush arcspec_send_push
+#undef objc_autoreleasePoolPop
+#define objc_autoreleasePoolPop arcspec_send_pop
+#include "entry_points.c"
 
 Family arcspec_find_family(void) { return find_family(); }
 

@@ -11,7 +11,7 @@ static id new_immortal(callback *on_dealloc, void *context) {
     return &singleton.isa;
 }
 
-static void define_immortal_class(void) {
+static void define_immortal_class(bool (*try_retain)(id, id)) {
     singleton.isa = define_class(NULL, "ArcspecImmortal", (Method[]){
-        {"-dealloc", "v@:", immortal_dealloc}, {"-retainWeakReference", "B@:", yes}, UNCOUNTED_METHODS});
+        {"-dealloc", "v@:", immortal_dealloc}, {"-retainWeakReference", "B@:", try_retain}, UNCOUNTED_METHODS});
 }

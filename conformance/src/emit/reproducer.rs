@@ -5,12 +5,12 @@ use super::conditions::indent;
 use super::record::{Explicit, Recording};
 use super::target::Target;
 use super::text::{comment, shell_word};
-use super::{program, race, source};
+use super::{program, race};
 use crate::lang::{
     Effect, Feature, Operation, Plan, Program, Script, Statement, Var, with_cleanup,
 };
 use crate::lang::{Operand, walk, walk_mut};
-use crate::port::library::{Family, NO_MALLOC_CACHE};
+use crate::port::library::{Family, POISONED_HEAP};
 use crate::trace::{Failure, Rule, Symptom};
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -80,7 +80,7 @@ impl Reproducer<'_> {
         format!(
             "{}{}{}\n{}",
             comment(&self.introduction(caveat)),
-            source::support(&code),
+            target.support(&code),
             if self.poisons_heap() { include_str!("c/poison.c") } else { "" },
             code.trim_start()
         )
@@ -129,7 +129,7 @@ impl Reproducer<'_> {
             _ => ("libarcrt.so".into(), "LD_LIBRARY_PATH=.".into()),
         };
         let tunables = match self.poisons_heap() {
-            true => format!("GLIBC_TUNABLES={NO_MALLOC_CACHE} "),
+            true => format!("GLIBC_TUNABLES={POISONED_HEAP} "),
             false => String::new(),
         };
         let checker = if *rule == Rule::SafetyMemory { " valgrind --error-exitcode=1" } else { "" };
@@ -137,11 +137,18 @@ impl Reproducer<'_> {
         let places = String::from_iter(
             places.map(|it| format!("\nWhere {}: {}", it.title, it.frames.join(" < "))),
         );
-        // Old runtimes name functions that only their Foundation defines.
-        let lenient = if family == Family::Libobjc2 { " -Wl,--allow-shlib-undefined" } else { "" };
+        let options = match family {
+            // Old runtimes name functions that only their Foundation defines.
+            Family::Libobjc2 => "-Wl,--allow-shlib-undefined ",
+            // The program calls the runtime that its Foundation is linked with.
+            _ if family.is_foundation() => "-Wl,--no-as-needed,--copy-dt-needed-entries ",
+            _ => "",
+        };
+        let (at_link, at_launch) =
+            if family.is_foundation() { search_path() } else { Default::default() };
         format!(
             "{rule}: {}\nExpected: {expected}. Observed: {observed}.{places}{caveat}\n    \
-             cc -o {name} {name}.c {} -ldl -pthread{lenient}\n    {tunables}{launch}{checker} ./{name}",
+             cc -o {name} {name}.c {options}{at_link}{} -ldl -pthread\n    {tunables}{at_launch}{launch}{checker} ./{name}",
             rule.requirement(),
             shell_word(&library),
         )
@@ -171,6 +178,19 @@ fn with_bodies_for_owners(program: &Program) -> Program {
         }
     });
     program
+}
+
+/// What tells the linker, and then the loader, where this process finds a Foundation's runtime.
+fn search_path() -> (String, String) {
+    let folders = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&folders).filter_map(|it| std::path::absolute(it).ok());
+    match std::env::join_paths(folders).ok().filter(|it| !it.is_empty()) {
+        Some(folders) => {
+            let folders = shell_word(&folders.to_string_lossy());
+            (format!("-Wl,-rpath-link,{folders} "), format!("LD_LIBRARY_PATH={folders} "))
+        }
+        None => Default::default(),
+    }
 }
 
 /// What makes the loader use this very file, even if its soname is another file's name.

@@ -1,6 +1,7 @@
 //! How the C makes objects, for each kind of library.
 
-use super::source::mentions;
+use super::adapter::ENTRY_POINTS;
+use super::source::{mentions, support};
 use crate::lang::{Kind, Operation};
 use crate::port::library::Family;
 
@@ -16,7 +17,7 @@ pub enum Target {
 impl Target {
     /// The function that makes an object of this kind.
     fn constructor(self, kind: Kind) -> &'static str {
-        use Family::{Builtin, CPort, Libobjc2, ObjFw, ObjFwWithoutCounts, RustPort};
+        use Family::{Blocks, Builtin, CPort, Libobjc2, ObjFwWithoutCounts, RustPort};
         let [of_c_port, of_adapter, of_any] = match kind {
             Kind::Plain => ["arc_port_new", "new_plain", "objects.new_plain"],
             Kind::Traced => ["arc_port_new_traced"; 3],
@@ -40,13 +41,20 @@ impl Target {
             (Self::One(Builtin | RustPort | CPort, _), _) => of_c_port,
             (Self::One(Libobjc2, _), Kind::Tagged) => "new_small_object",
             (Self::One(ObjFwWithoutCounts, _), Kind::Plain) => "new_own_count",
-            (Self::One(Libobjc2 | ObjFw | ObjFwWithoutCounts, _), _) => of_adapter,
+            (Self::One(Blocks, _), Kind::Plain) => "new_block",
+            (Self::One(family, _), Kind::Immortal) if family.is_foundation() => "new_real_string",
+            (Self::One(family, _), Kind::Tagged) if family.is_foundation() => "new_real_number",
+            (Self::One(family, _), Kind::Class) if family.is_foundation() => "real_class_object",
+            (Self::One(..), _) => of_adapter,
         }
     }
 
     /// Whether an object can do without a dealloc callback.
     pub fn takes_null_callback(self) -> bool {
-        matches!(self, Self::One(Family::Libobjc2 | Family::ObjFw | Family::ObjFwWithoutCounts, _))
+        !matches!(
+            self,
+            Self::Any | Self::One(Family::Builtin | Family::RustPort | Family::CPort, _)
+        )
     }
 
     /// An expression that makes an object. Only a traced one uses `on_release`.
@@ -91,6 +99,21 @@ impl Target {
         (!kind.is_block()).then(|| format!("{function}({object}, {keeps_own_count}, {new})"))
     }
 
+    /// All that `code` needs in front of it, with the entry points that its library lacks.
+    pub fn support(self, code: &str) -> String {
+        match self {
+            Self::One(Family::Blocks, _) => {
+                let names =
+                    Family::BLOCK_CALLS.map(|(name, call)| format!("#define {name} {call}\n"));
+                names.concat() + &support(code)
+            }
+            Self::One(Family::GnustepBaseOnGcc, _) => {
+                support(&format!("{ENTRY_POINTS}{code}")) + "\n" + ENTRY_POINTS
+            }
+            _ => support(code),
+        }
+    }
+
     /// The statements that define the classes which `code` needs, and no others.
     pub fn set_up(self, code: &str) -> String {
         let uses = |words: &[&str]| words.iter().any(|word| mentions(code, word));
@@ -100,12 +123,50 @@ impl Target {
         };
         match self {
             Self::Any => String::new(),
-            Self::One(Family::Builtin | Family::RustPort | Family::CPort, _) => captures,
+            Self::One(Family::Builtin | Family::RustPort | Family::CPort | Family::Blocks, _) => {
+                captures
+            }
+            Self::One(family, _) if family.is_foundation() => {
+                real_classes(family, &format!("{captures}{code}")) + &captures
+            }
             Self::One(family, mode) => {
                 stand_ins(family, mode, &format!("{captures}{code}")) + &captures
             }
         }
     }
+}
+
+/// The statements that prepare those of a Foundation's classes which `code` needs.
+fn real_classes(family: Family, code: &str) -> String {
+    let uses = |words: &[&str]| words.iter().any(|word| mentions(code, word));
+    let is_objfw = family == Family::ObjFwFramework;
+    let (prefix, allocate) =
+        if is_objfw { ("OF", "allocate_of_object") } else { ("NS", "allocate_ns_object") };
+    let has_plain = uses(&["new_plain", "new_subclass", "set_class"]);
+    let has_class = uses(&["real_class_object"]);
+    statements([
+        (!is_objfw, "start_gnustep_base();"),
+        (has_plain, &format!("define_real_class(\"{prefix}Object\", {allocate});")),
+        (uses(&["new_subclass"]), "define_subclass();"),
+        (uses(&["set_class"]), "define_observed_class(plain_class);"),
+        (
+            has_class,
+            &format!(
+                "real_class = message(objc_lookUpClass(\"{prefix}ConstantString\"), \"class\");"
+            ),
+        ),
+        (uses(&["new_real_string"]), &format!("define_real_string(\"{prefix}ConstantString\");")),
+        (
+            uses(&["new_real_number"]),
+            &format!("number_class = objc_lookUpClass(\"{prefix}Number\");"),
+        ),
+    ])
+}
+
+/// Those of the steps that are needed, each on a line.
+fn statements<const N: usize>(steps: [(bool, &str); N]) -> String {
+    let needed = steps.into_iter().filter(|(is_needed, _)| *is_needed);
+    needed.map(|(_, step)| format!("{step}\n")).collect()
 }
 
 /// The statements that define the classes which `code` needs in a runtime without a Foundation.
@@ -130,8 +191,11 @@ fn stand_ins(family: Family, mode: usize, code: &str) -> String {
     let is_uncounted = uses(&["new_subclass", "new_immortal", "new_small_object", "class_object"]);
     let is_asked = uses(&["objc_initWeak", "objc_initWeakOrNil", "objc_storeWeak"])
         && (has_own_count || has_blocks || is_uncounted || hides_class);
-    let inherits_try_retain = family == Family::ObjFw && uses(&["new_tagged_pointer"]);
-    let steps = [
+    let (try_retain, of_class) = match family {
+        Family::ObjFw => ("root_try_retain", "class_try_retain"),
+        _ => ("yes", "yes"),
+    };
+    statements([
         (has_counted && is_libobjc2 && !has_own_pools, "add_to_pool = objc_autorelease;"),
         (has_counted && !is_libobjc2, "add_to_pool = _objc_rootAutorelease;"),
         (has_plain && is_libobjc2, "define_libobjc2_class();"),
@@ -140,33 +204,23 @@ fn stand_ins(family: Family, mode: usize, code: &str) -> String {
         (uses(&["new_subclass"]), "define_subclass();"),
         (sets_class && has_counts, "define_observed_class(plain_class);"),
         (sets_class && !has_counts, "define_observed_class(own_count_class);"),
-        (uses(&["class_object"]), "define_uncounted_class();"),
-        (uses(&["new_immortal"]), "define_immortal_class();"),
+        (uses(&["class_object"]), &format!("define_uncounted_class({of_class});")),
+        (uses(&["new_immortal"]), &format!("define_immortal_class({try_retain});")),
         (has_blocks, "define_block_class();"),
         (uses(&["new_small_object"]), "define_small_object_class();"),
-        (inherits_try_retain, "define_tagged_pointer_class(root_try_retain);"),
-        (
-            uses(&["new_tagged_pointer"]) && !inherits_try_retain,
-            "define_tagged_pointer_class(yes);",
-        ),
+        (uses(&["new_tagged_pointer"]), &format!("define_tagged_pointer_class({try_retain});")),
         (
             is_libobjc2 && !has_own_pools && uses(&["objc_autoreleasePoolPush"]),
             "define_runtime_pool_class();",
         ),
         (has_own_pools, "define_pool_class();"),
         (is_libobjc2 && is_asked, "set_weak_hook();"),
-    ];
-    steps
-        .into_iter()
-        .filter(|(is_needed, _)| *is_needed)
-        .map(|(_, step)| format!("{step}\n"))
-        .collect()
+    ])
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::emit::source::support;
     use rstest::rstest;
     use std::io::Write;
     use std::process::{Command, Stdio};
@@ -178,7 +232,11 @@ mod tests {
         Family::Libobjc2,
         "plain subclass class block byref-block nested-block capturing-block global-block"
     )]
-    #[case(Family::ObjFw, "plain subclass class")]
+    #[case(Family::ObjFw, "plain subclass class immortal")]
+    #[case(Family::ObjFwFramework, "plain subclass class immortal tagged capturing-block")]
+    #[case(Family::GnustepBase, "plain subclass class immortal tagged block")]
+    #[case(Family::GnustepBaseOnGcc, "plain subclass class immortal")]
+    #[case(Family::Blocks, "plain byref-block global-block")]
     #[case(Family::ObjFwWithoutCounts, "plain class")]
     fn each_kind_has_the_parts_that_it_needs_and_no_more(
         #[case] family: Family,
@@ -187,12 +245,12 @@ mod tests {
         let target = Target::One(family, 0);
         for kind in kinds.split(' ').map(|kind| kind.parse().unwrap()) {
             let mut calls = format!("id a = {};\n", target.new_object(kind, "NULL", "", "NULL"));
-            if kind == Kind::Plain {
+            if kind == Kind::Plain && family != Family::Blocks {
                 calls += &(target.set_class("a") + ";\n");
             }
             calls += "objc_release(a);\n";
             let code = format!("int main(void) {{\n{}{calls}}}\n", target.set_up(&calls));
-            let text = support(&code) + &code;
+            let text = target.support(&code) + &code;
             let mut cc = Command::new(std::env::var("CC").unwrap_or("cc".into()));
             cc.args(["-std=c11", "-Wall", "-Wextra", "-Werror", "-S", "-o/dev/null", "-xc", "-"]);
             let mut cc = cc.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();

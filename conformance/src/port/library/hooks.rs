@@ -29,6 +29,15 @@ pub(super) struct Constructors {
     associate: Option<unsafe extern "C" fn(Id, keeps_own_count: bool, new_value: Constructor)>,
 }
 
+impl Constructors {
+    /// Its plain objects are blocks on the heap. It has no objects for a block to capture.
+    pub fn of_blocks_runtime(symbols: &Symbols) -> Result<Self, OpenError> {
+        let mut new = Self::default();
+        adapter::add_blocks(symbols, &mut new)?;
+        Ok(Self { plain: new.block, ..new })
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Hooks {
     pub new: Constructors,
@@ -69,11 +78,6 @@ impl Hooks {
         hooks.copies_values = options & COPIES_VALUES != 0;
         if options & HAS_BLOCKS != 0 {
             adapter::add_blocks(symbols, &mut hooks.new)?;
-            if hooks.new.block.is_none() {
-                return Err(symbols.unadaptable(
-                    "arc_port_options says that it has blocks, but it lacks one of their symbols",
-                ));
-            }
         }
         Ok(Some(hooks))
     }
@@ -101,7 +105,7 @@ impl Hooks {
     pub fn of_adapter(new: Constructors, symbols: &Symbols) -> Self {
         // SAFETY: L1: the field has the type that the runtimes' headers give the function.
         let set_associated = hook_of(Feature::Attach).and_then(|name| unsafe { symbols.get(name) });
-        Self { new, set_associated, copies_values: true, ..Self::default() }
+        Self { copies_values: new.send.is_some(), new, set_associated, ..Self::default() }
     }
 
     pub fn features(&self) -> Features {

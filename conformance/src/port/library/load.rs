@@ -4,6 +4,7 @@ use elf::ElfStream;
 use elf::endian::AnyEndian;
 use elf::file::{Class, FileHeader};
 use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL};
+use std::collections::HashMap;
 use std::ffi::c_void;
 use std::fs::File;
 use std::io;
@@ -53,7 +54,8 @@ pub enum OpenError {
 pub(super) struct Symbols {
     /// Never closed: a runtime leaves thread-exit handlers behind that point into its code.
     library: ManuallyDrop<Library>,
-    handle: *mut c_void,
+    /// What the adapter gives in place of symbols that the library lacks.
+    supplied: HashMap<&'static str, *const c_void>,
     pub path: PathBuf,
 }
 
@@ -66,15 +68,22 @@ impl Symbols {
         // because old runtimes name functions that only their Foundation defines.
         let library = unsafe { Library::open(Some(&file), RTLD_LAZY | RTLD_LOCAL) }
             .map_err(|error| OpenError::Refused(path.into(), error.to_string()))?;
-        let handle = library.into_raw();
-        // SAFETY: the handle has just come from `into_raw`.
-        let library = ManuallyDrop::new(unsafe { Library::from_raw(handle) });
-        Ok(Self { library, handle, path: path.into() })
+        Ok(Self {
+            library: ManuallyDrop::new(library),
+            supplied: HashMap::new(),
+            path: path.into(),
+        })
     }
 
-    /// What `dlopen` gave.
-    pub fn handle(&self) -> *mut c_void {
-        self.handle
+    pub fn supply(&mut self, name: &'static str, address: *const c_void) {
+        self.supplied.insert(name, address);
+    }
+
+    /// Null if there is no such symbol.
+    pub fn address(&self, name: &str) -> *const c_void {
+        // SAFETY: any symbol's address is a pointer, and by L1 it stays valid.
+        let exported = || unsafe { self.library.get(name.as_bytes()) }.ok().map(|symbol| *symbol);
+        self.supplied.get(name).copied().or_else(exported).unwrap_or(std::ptr::null())
     }
 
     /// Whether the library's own file needs this symbol, and does not merely look for it.
@@ -90,17 +99,16 @@ impl Symbols {
     }
 
     pub fn has(&self, name: &str) -> bool {
-        // SAFETY: any symbol's address is a pointer.
-        unsafe { self.get::<*const ()>(name) }.is_some()
+        !self.address(name).is_null()
     }
 
     /// # Safety
     ///
     /// `T` is the symbol's type as a function pointer, or a pointer to its type.
     pub unsafe fn get<T: Copy>(&self, name: &str) -> Option<T> {
+        let address = self.address(name);
         // SAFETY: the caller vouches for the type, and by L1 the address stays valid.
-        let symbol = unsafe { self.library.get::<T>(name.as_bytes()) };
-        symbol.ok().map(|symbol| *symbol)
+        (!address.is_null()).then(|| unsafe { std::mem::transmute_copy(&address) })
     }
 
     pub fn unadaptable(&self, reason: impl Into<String>) -> OpenError {

@@ -1,4 +1,5 @@
-//! A shared library as a [`Port`]: a C port, or a whole Objective-C runtime with no glue.
+//! A shared library as a [`Port`]: a C port or, with no glue, an Objective-C runtime, a Foundation
+//! or a blocks runtime.
 //!
 //! # Safety
 //!
@@ -21,13 +22,14 @@ pub use hooks::hook_of;
 pub use load::OpenError;
 
 use super::{Description, Port};
-use crate::lang::{Features, Operation, Operations};
+use crate::lang::{Feature, Features, Operation, Operations};
 use hooks::Hooks;
 use load::Symbols;
 use std::path::Path;
 
-/// The `GLIBC_TUNABLES` that turn off malloc's per-thread cache, whose blocks are never poisoned.
-pub const NO_MALLOC_CACHE: &str = "glibc.malloc.tcache_count=0";
+/// The `GLIBC_TUNABLES` under which malloc fills fresh and freed memory with a pattern, from before
+/// a library's initialisers run. Its per-thread cache would bypass that for small blocks.
+pub const POISONED_HEAP: &str = "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0";
 
 /// A runtime that was loaded from a file. It stays loaded until the process ends.
 pub struct Library {
@@ -44,7 +46,10 @@ impl Library {
     ///
     /// This runs the library's code. A process can open one Objective-C runtime, once.
     pub fn open(path: &Path, mode: usize) -> Result<Self, OpenError> {
-        let symbols = Symbols::load(path)?;
+        let mut symbols = Symbols::load(path)?;
+        if !symbols.has("objc_release") && !symbols.has("arc_port_new") {
+            adapter::supply_entry_points(&mut symbols);
+        }
         if !symbols.has("objc_release") {
             return Err(OpenError::NoEntryPoints(path.into()));
         }
@@ -66,7 +71,17 @@ impl Library {
 
     /// What it is, and what it lacks.
     pub fn describe(&self) -> Description {
-        Description::new(self.family, self.features(), self.missing(), self.has_address_sanitizer)
+        let mut description = Description::new(
+            self.family,
+            self.features(),
+            self.missing(),
+            self.has_address_sanitizer,
+        );
+        if self.family == Family::Blocks {
+            // No code that runs while a block is disposed of has a `self` that names it.
+            description.features -= Feature::DyingSelf;
+        }
+        description
     }
 
     fn missing(&self) -> Operations {

@@ -55,7 +55,6 @@ pub fn serve<P: Port + Sync>(
     let Some(mode) = std::env::var(MODE_VARIABLE).ok().and_then(|mode| mode.parse().ok()) else {
         return;
     };
-    poison::start();
     supervisor::die_with_parent();
     supervisor::keep_statuses_of_children();
     let socket = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from);
@@ -191,6 +190,7 @@ fn work<P: Port + Sync>(
     pipe: &PipeWriter,
     run_task: impl Fn(&P, &Value) -> Value,
 ) {
+    poison::use_all_ones();
     let tell = |message: Message| _ = send(pipe, &message);
     let found = |failure: &Failure| Found { case: progress.case.get(), failure: failure.clone() };
     let stop = |failure: &Failure| {

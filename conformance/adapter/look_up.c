@@ -1,0 +1,1 @@
+extern id objc_lookUpClass(const char *);
