@@ -1,0 +1,3 @@
+# Until a heap block gets a message, its class seems not to answer -allowsWeakReference.
+a = new block
+w = weak a
