@@ -7,7 +7,7 @@ impl Dice {
     /// A number below `limit`, or 0 if that is 0.
     #[inline]
     pub fn below(&mut self, limit: u32) -> u32 {
-        let product = u128::from(self.0) * u128::from(limit);
+        let product = u128::from(self.0) * u128::from(limit.max(1));
         self.0 = product as u64;
         (product >> 64) as u32
     }

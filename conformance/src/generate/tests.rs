@@ -182,7 +182,7 @@ fn programs_reach_every_operation_and_every_region() {
         ("nested pools", 2000),
         ("weak targets", 4000),
         ("variables on one target", 4000),
-        ("nested deallocs", 2),
+        ("nested deallocs", 400),
         ("threads", 2),
     ] {
         assert!(reach.peaks[region] > least, "{region} reaches only {}", reach.peaks[region]);
@@ -235,18 +235,34 @@ fn every_pair_of_calls_races_on_every_kind_of_object() {
         }
     }
     use Operation::*;
-    let alone = Later | Peek | Count | Unretained | Wait | Exit | Associate;
-    let racing = || {
-        Operation::ALL.iter().copied().filter(|it| it.row().word.is_some() && !alone.contains(*it))
-    };
-    // A move need not be atomic with another read of its source.
-    let reads = Load | LoadAutorelease | Copy | Move;
-    for (one, other) in racing().flat_map(|one| racing().map(move |other| (one, other))) {
-        let is_excluded = (one | other).contains(Move) && reads.is_superset(one | other);
-        for &kind in Kind::VARIANTS {
-            assert_eq!(met.contains(&(kind, one, other)), !is_excluded, "{kind} {one:?} {other:?}");
+    let all_meet = |operations: Operations, kinds: &[Kind]| {
+        // A move need not be atomic with another read of its source.
+        let reads = Load | LoadAutorelease | Copy | Move;
+        for (one, other) in
+            operations.iter().flat_map(|one| operations.iter().map(move |other| (one, other)))
+        {
+            let is_excluded = (one | other).contains(Move) && reads.is_superset(one | other);
+            for &kind in kinds {
+                assert_eq!(
+                    met.contains(&(kind, one, other)),
+                    !is_excluded,
+                    "{kind} {one:?} {other:?}"
+                );
+            }
         }
-    }
+    };
+    let of_blocks = BlockCopy | BlockRelease | RetainBlock;
+    let alone = Later | Peek | Count | Unretained | Wait | Exit | Zero;
+    let spelled = Operations::all().iter().filter(|it| it.row().word.is_some());
+    let (owning, others): (Operations, Operations) =
+        spelled.partition(|it| !it.row().needs.is_disjoint(Feature::OWNING));
+    all_meet(others - alone - of_blocks, &Kind::VARIANTS[..6]);
+    all_meet(of_blocks | Release | StoreWeak | Load, &[Kind::Block]);
+    let atomic = owning.iter().filter(|it| it.has(Effect::Atomic)).collect::<Operations>();
+    all_meet(
+        atomic | Attach | Attached | Detach | Synchronize | Release | StoreWeak | Load,
+        &[Kind::Plain],
+    );
 }
 
 fn explains(fault: &str, other: &str) -> bool {
@@ -262,6 +278,10 @@ fn a_trigger_is_in_the_other_symptoms_of_its_fault_and_not_in_other_faults() {
         "push p; a = new; retain-autorelease a; b = new; push q; a = claim a; autorelease b; pop q"
     ));
     assert!(!explains(claim, "push p; a = new; return a; a = claim; release a"));
+    let observed = "a = new; b = new; attach a b; set-class a; release a; release b";
+    assert!(!explains(observed, "a = new; b = new; attach a b; release a; release b"));
+    let block = "a = new block; b = new; attach a b; release a";
+    assert!(explains(block, "a = new byref-block; b = new; attach-atomic a.2 b"));
     let associated = "a = new; attach a nil; w = weak a; release a; load w";
     assert!(!explains(associated, "a = new; w = weak a; x = weak a; release a; load w"));
     let dying = |kind| format!("a = new {kind} {{ w = weak self }}; release a");

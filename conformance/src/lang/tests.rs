@@ -128,7 +128,17 @@ fn a_brace_may_start_a_line_and_a_name_may_change_case() {
 #[case("a[i] = new", "1:1: `i` has a value only inside `repeat`")]
 #[case("release self", "1:1: `self` and `local` exist only in a dealloc body")]
 #[case("a = new { b = retain self }", "1:11: `self` must not outlive its dealloc")]
-#[case("a = new { on t { } }", "1:11: a dealloc body cannot switch or end threads")]
+#[case("on t { }; a = new { exit t }", "1:21: a dealloc body cannot end a thread")]
+#[case("a = new { on t { release self } }", "1:18: another thread has no `local`, and can only")]
+#[case("a = new { w = weak self[2] }", "1:25: expected a number from 0 to 1")]
+#[case("a = new; attach a.i nil", "1:10: `i` has a value only inside `repeat`")]
+#[case("a = new; attach a.key nil", "1:19: expected a number from 0 to")]
+#[case("attached result", "1:1: `result` is borrowed, so nothing would keep it")]
+#[case(
+    "a = new; race { side { set-class a } side { } }",
+    "1:24: changing a class need not be atomic"
+)]
+#[case("a = new; race { side { synchronize a { } } side { } }", "1:24: sides that hold locks")]
 #[case("on t { exit t }", "1:8: threads are switched and ended from outside")]
 #[case("a = new tagged { release nil }", "1:1: this kind of object is never deallocated")]
 #[case("release result", "1:1: `result` is borrowed")]

@@ -163,6 +163,10 @@ pub trait Observer {
     /// The innermost step has ended. This runs on the thread that the step ran on.
     fn step_done(&mut self) {}
 
+    /// A thread has run a block that a dealloc waited for, and whose statements may be no steps.
+    /// This runs on that thread.
+    fn visit_done(&mut self) {}
+
     /// This step makes no call, because the claim in the next one will return this object too.
     fn returning(&mut self, _object: Object) {}
 

@@ -1,7 +1,7 @@
 //! The judge on traces that are written out in full, both legal and not.
 
 use super::Judge;
-use crate::lang::{Kind, Operation, Plan, Script};
+use crate::lang::{Form, Kind, Operation, Plan, Script};
 use crate::trace::{Call, Event, Failure, Object, Progress, Rule, Symptom, Tally};
 use rstest::rstest;
 
@@ -9,7 +9,8 @@ use rstest::rstest;
 ///
 /// Objects are `a`, `b` and `c` in order of creation, and weak variables are numbers. What happens
 /// within a call or dealloc follows it in brackets. `=x` gives a result other than the argument.
-/// `return+claim:a` is a return and a claim at one call site.
+/// `return+claim:a` is a return and a claim at one call site. A member is an owner and a key, as in
+/// `attach:a:0:b`.
 fn trace<'t>(
     words: &mut std::iter::Peekable<impl Iterator<Item = &'t str>>,
     made: &mut u32,
@@ -52,9 +53,13 @@ fn trace<'t>(
             "enter" => Call::at(Operation::EnterRunLoop, number(1)),
             "exit" => Call::at(Operation::Exit, 0),
             "store" => Call { from: the(1).0, ..Call::of(Operation::StoreStrong, the(2)) },
-            "attach" => {
-                Call { to: the(1).0, from: the(2).0, ..Call::of(Operation::Attach, the(3)) }
+            verb if Operation::spelled(verb).is_some_and(Operation::has_owner) => {
+                let operation = operation(verb);
+                let key = if operation == Operation::Detach { 0 } else { number(2) };
+                let object = the(if operation.row().form == Form::Sets { 3 } else { 1 });
+                Call { to: the(1).0, from: key, ..Call::of(operation, object) }
             }
+            "zero" => Call { to: number(1), ..Call::of(Operation::Zero, Object::NIL) },
             "weak" => Call { to: number(1), ..Call::of(Operation::StoreWeak, the(2)) },
             "copy" | "move" => Call { to: number(1), ..Call::at(operation(parts[0]), number(2)) },
             "push" | "pop" | "wait" | "load" | "load-autorelease" | "destroy" | "peek" => {
@@ -130,15 +135,47 @@ fn judge(text: &str) -> (Result<(), Box<Failure>>, Tally) {
 #[case::batch_of_a_return_that_was_not_handed_off(
     "new new weak:0:b push:0 autorelease:a return+claim:b release:b pop:0 ( dealloc:a ( load:0 ) dealloc:b )"
 )]
-#[case::owned("new new attach:a:nil:b release:b release:a ( dealloc:a dealloc:b )")]
+#[case::owned("new new attach:a:0:b release:b release:a ( dealloc:a dealloc:b )")]
 #[case::replaced(
-    "new new attach:a:nil:b release:b attach:a:b:nil ( dealloc:b ) release:a ( dealloc:a )"
+    "new new attach:a:0:b release:b attach:a:0:nil ( dealloc:b ) release:a ( dealloc:a )"
 )]
 #[case::owned_twice(
-    "new new new attach:a:nil:c attach:b:nil:c release:c release:a ( dealloc:a ) release:b ( dealloc:b dealloc:c )"
+    "new new new attach:a:0:c attach:b:0:c release:c release:a ( dealloc:a ) release:b ( dealloc:b dealloc:c )"
 )]
 #[case::torn_down_after_a_batch(
-    "new new new attach:a:nil:c release:c push:0 autorelease:a autorelease:b pop:0 ( dealloc:a dealloc:b ( retain:nil ) dealloc:c )"
+    "new new new attach:a:0:c release:c push:0 autorelease:a autorelease:b pop:0 ( dealloc:a dealloc:b ( retain:nil ) dealloc:c )"
+)]
+#[case::old_value_sees_the_new(
+    "new new new push:0 set:a:0:b release:b set:a:0:c ( dealloc:b ( get:a:0=c ) ) get:a:1=nil"
+)]
+#[case::same_value_again(
+    "new new attach:a:0:b release:b attach:a:0:b attach:a:0:nil ( dealloc:b )"
+)]
+#[case::slots_are_not_associations("new new push:0 set:a:0:b attached:a:0=nil detach:a get:a:0=b")]
+#[case::assigned_value_dangles(
+    "new new push:0 attach-assign:a:0:b release:b ( dealloc:b ) attached:a:0=b release:a ( dealloc:a )"
+)]
+#[case::atomic_get_keeps(
+    "new new push:0 attach-atomic:a:0:b release:b attached:a:0=b detach:a pop:0 ( dealloc:b )"
+)]
+#[case::bare_get(
+    "new new push:0 attach:a:0:b release:b attached:a:0=b detach:a ( dealloc:b ) pop:0"
+)]
+#[case::nonatomic_get_keeps(
+    "new new push:0 set-atomic:a:0:b release:b get:a:0=b set:a:0:nil pop:0 ( dealloc:b )"
+)]
+#[case::removed_in_any_order(
+    "new new new attach:a:0:b attach:a:1:c release:b release:c detach:a ( dealloc:c dealloc:b )"
+)]
+#[case::set_during_a_removal_goes(
+    "new new new attach:a:0:b release:b detach:a ( dealloc:b ( attach:a:1:c release:c ) dealloc:c ) release:a ( dealloc:a )"
+)]
+#[case::set_during_a_removal_stays(
+    "new new new attach:a:0:b release:b detach:a ( dealloc:b ( attach:a:1:c release:c ) ) release:a ( dealloc:a dealloc:c )"
+)]
+#[case::dying_owner("new new release:a ( dealloc:a ( attach:a:0:b release:b ) dealloc:b )")]
+#[case::block_calls(
+    "new:block block-copy:a retain-block:a block-release:a release:a block-release:a ( dealloc:a )"
 )]
 #[case::exit_drains("new thread:1 push:0 autorelease:a exit ( dealloc:a ) push:0 pop:0")]
 #[case::exit_leaks(
@@ -337,18 +374,71 @@ fn a_legal_trace_passes(#[case] text: &str) {
 #[case("new weak:0:a move:1:0 load:0=?", Rule::WeakMove, Symptom::DanglingWeak)]
 #[case("new weak:0:a move:1:0 load:0=a load:0", Rule::WeakMove, Symptom::LostWeak)]
 #[case("new weak:0:a move:1:0 load:0 load:0=a", Rule::WeakMove, Symptom::DanglingWeak)]
-#[case("new new attach:a:nil:b release:b ( dealloc:b )", Rule::CountAttached, Symptom::Early)]
+#[case("new new attach:a:0:b release:b ( dealloc:b )", Rule::CountAttached, Symptom::Early)]
 #[case(
-    "new new attach:a:nil:b release:b release:a ( dealloc:a ( dealloc:b ) )",
+    "new new attach:a:0:b release:b release:a ( dealloc:a ( dealloc:b ) )",
     Rule::CountAttached,
     Symptom::Early
 )]
 #[case(
-    "new new attach:a:nil:b release:b release:a ( dealloc:a )",
+    "new new attach:a:0:b release:b release:a ( dealloc:a )",
     Rule::CountAttached,
     Symptom::Late
 )]
-#[case("new new attach:a:nil:b release:b attach:a:b:nil", Rule::CountAttached, Symptom::Late)]
+#[case("new new attach:a:0:b release:b attach:a:0:nil", Rule::CountAttached, Symptom::Late)]
+#[case("new new attach:a:0:b release:b detach:a", Rule::CountAttached, Symptom::Late)]
+#[case(
+    "new new new attach:a:0:b release:b detach:a ( dealloc:b ( attach:a:1:c release:c ) ) release:a ( dealloc:a )",
+    Rule::CountAttached,
+    Symptom::Late
+)]
+#[case(
+    "new new detach:a attach:a:0:b release:b ( dealloc:b )",
+    Rule::CountAttached,
+    Symptom::Early
+)]
+#[case("new new attach-assign:a:0:b release:b", Rule::AssociationAssign, Symptom::Late)]
+#[case(
+    "new new attach-assign:a:0:b detach:a ( dealloc:b )",
+    Rule::AssociationAssign,
+    Symptom::Early
+)]
+#[case("new new attach:a:0:b attached:a:1=b", Rule::AssociationGet, Symptom::WrongResult)]
+#[case(
+    "new new attach:a:0:b release:b attach:a:0:nil ( dealloc:b ( attached:a:0=b ) )",
+    Rule::AssociationGet,
+    Symptom::WrongResult
+)]
+#[case(
+    "new new push:0 attach-atomic:a:0:b release:b attached:a:0=b detach:a ( dealloc:b )",
+    Rule::AssociationGet,
+    Symptom::Early
+)]
+#[case(
+    "new new push:0 attach-assign:a:0:b attached:a:0=b release:b",
+    Rule::AssociationAssign,
+    Symptom::Late
+)]
+#[case("new new set:a:0:b release:b set:a:0:b ( dealloc:b )", Rule::PropertySet, Symptom::Early)]
+#[case("new new set:a:0:b release:b set-atomic:a:0:nil", Rule::PropertySet, Symptom::Late)]
+#[case("new new set:a:0:b get:a:0=nil", Rule::PropertyGet, Symptom::WrongResult)]
+#[case(
+    "new new push:0 set:a:0:b release:b get-atomic:a:0=b set:a:0:nil ( dealloc:b )",
+    Rule::PropertyGet,
+    Symptom::Early
+)]
+#[case(
+    "new new push:0 set:a:0:b release:b get:a:0=b set:a:0:nil pop:0",
+    Rule::PropertyGet,
+    Symptom::Late
+)]
+#[case("new synchronize:a release:a", Rule::ObjectLock, Symptom::Late)]
+#[case("new set-class:a release:a", Rule::ObjectClass, Symptom::Late)]
+#[case("new:block block-copy:a block-release:a ( dealloc:a )", Rule::BlockCount, Symptom::Early)]
+#[case("new:block block-release:a", Rule::BlockCount, Symptom::Late)]
+#[case("new:byref-block release:a", Rule::BlockCapture, Symptom::Late)]
+#[case("new:byref-block retain:a=?", Rule::CallResult, Symptom::WrongResult)]
+#[case("zero:0 load:0=?", Rule::WeakZeroed, Symptom::DanglingWeak)]
 #[case("touched:0", Rule::WeakDestroy, Symptom::Scribble)]
 fn a_faulty_trace_breaks_its_rule(
     #[case] text: &str,
@@ -409,6 +499,11 @@ fn a_failure_says_what_was_expected_and_observed(
 #[case("new thread:1 exit exit push:0 retain-autorelease:a exit", Rule::PoolThreadExit, 1)]
 #[case("new:tagged new:own-count retain:a retain:b retain:b retain:nil", Rule::CountImmortal, 1)]
 #[case("new:tagged new:own-count retain:a retain:b retain:b retain:nil", Rule::CountOwn, 2)]
+#[case(
+    "new new attach:a:0:b detach:a attach:a:0:b attach:a:1:b detach:a",
+    Rule::AssociationOrder,
+    1
+)]
 #[case("new released:a", Rule::CountExact, 1)]
 #[case("new claim:nil claim:nil claim:a", Rule::ReturnClaim, 1)]
 #[case("new push:0 claim:a return+claim:a return:a claim:a", Rule::ReturnHandOff, 1)]

@@ -210,6 +210,10 @@ impl Observer for Cutter<'_> {
         self.open.push(Open { statement, place, i, rounds: 0, events: self.run.trace.len() });
     }
 
+    fn visit_done(&mut self) {
+        self.tick();
+    }
+
     fn returning(&mut self, _: Object) {
         self.is_returning = true;
     }
@@ -229,6 +233,7 @@ impl Observer for Cutter<'_> {
             }
             Statement::Repeat { .. }
             | Statement::On { .. }
+            | Statement::Synchronized { .. }
             | Statement::Race(_)
             | Statement::Side(_) => {}
             Statement::RunLoop(_) => self.show(open, Some("ends")),

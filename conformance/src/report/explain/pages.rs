@@ -45,6 +45,10 @@ impl Observer for Gauge {
         self.step_done();
     }
 
+    fn visit_done(&mut self) {
+        self.step_done();
+    }
+
     fn step_done(&mut self) {
         self.tick += 1;
         if let Some(pages) = self.measured.get_mut(&self.tick) {

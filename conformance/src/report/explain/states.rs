@@ -145,6 +145,10 @@ impl Observer for Reader<'_> {
         });
     }
 
+    fn visit_done(&mut self) {
+        self.step_done();
+    }
+
     fn step_done(&mut self) {
         self.tick += 1;
         while let Some(cut) = self.cuts.get(self.states.len()).filter(|cut| cut.tick == self.tick) {

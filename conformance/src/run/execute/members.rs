@@ -128,7 +128,7 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
             // Each `new` of this kind gives the same object, which goes by its first number here.
             kind @ (Kind::Immortal | Kind::Class) => {
                 let first = self.objects.borrow().iter().position(|record| record.kind == kind)?;
-                Some(Ref { object: Object(first as u32), ..owner })
+                Some(self.reference(Object(first as u32)))
             }
             // A block's dispose helper has no `self`.
             kind => {

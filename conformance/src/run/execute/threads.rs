@@ -19,12 +19,15 @@ pub(super) struct Parked {
 
 impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
     pub(super) fn on(&self, slot: Slot, body: &'a [Statement], scope: &Scope) {
-        match self.thread.get() == 0 && !self.exiting.get() {
-            true => {
-                self.visit(slot as usize + 1, &|| self.run_outermost(body, scope.i, scope.dying))
-            }
-            false => self.skip(),
+        if self.thread.get() != 0 || self.exiting.get() {
+            return self.skip();
         }
+        self.visit(slot as usize + 1, &|| {
+            self.run_outermost(body, scope.i, scope.dying);
+            if !scope.dying.is_nil() {
+                self.observer.borrow_mut().visit_done();
+            }
+        });
     }
 
     pub(super) fn exit(&self, slot: Slot, scope: &Scope) {

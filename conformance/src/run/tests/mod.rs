@@ -49,14 +49,29 @@ fn an_expect_line_that_does_not_hold_says_what_was_found(
 #[case::unbalanced_self("push p; a = new { release self; autorelease self }; release a", 2)]
 #[case::dying_block("a = new block { local = retain self; unsafe-claim self }; release a", 2)]
 #[case::cycles("a = new; b = new; attach a a; attach a b; attach b a", 2)]
-#[case::owners_that_cannot(
-    "a = new tagged; b = new block; c = nil; attach a b; attach b a; attach c a",
-    3
+#[case::cycle_of_slots("a = new; b = new; store a b; set b.1 a; attach-assign b a", 1)]
+#[case::owners_that_cannot("a = new tagged; b = new class; attach a b; store b a; attach nil a", 3)]
+#[case::dying_value("a = new; b = new { attach a self; store a self }; release b", 2)]
+#[case::long_chain("a = new; repeat 501 { b = new; attach b a; a = b }", 1)]
+#[case::key_that_may_remain(
+    "push p; a = new; b = new { attached a; attached a.1 }; c = new; attach a b; attach a.1 c; release b; detach a",
+    1
 )]
-#[case::long_chain("a = new; c = a; repeat 40 { b = new; attach a b; a = b }", 1)]
+#[case::key_that_may_be_removed(
+    "push p; a = new; c = new; b = new { attach a.1 c }; attach a b; release b; detach a; attached a.1",
+    1
+)]
+#[case::locked_variable("a = new; synchronize a { release a; a = new; b = a }", 2)]
+#[case::lock_of_a_waiting_thread("a = new; synchronize a { on t { synchronize a } }", 1)]
+#[case::member_of_two_sides(
+    "a = new; b = a; race { side { set a nil } side { set-atomic b nil } }",
+    1
+)]
+#[case::not_a_block("a = new; b = block-copy a; block-release a; c = retain-block a", 3)]
+#[case::zeroing_a_registered_one("w = weak nil; zero w", 1)]
 #[case::owner_in_use("a = new; b = new { release a }; attach a b; release b; attach a nil", 1)]
 #[case::exit_twice("on t { }; exit t; exit t", 1)]
-#[case::deep_deallocs("repeat 70 { a[i] = new { repeat 70 { release a[i] } } }; release a", 6)]
+#[case::deep_deallocs("repeat 606 { b[i] = retain a; a = new { release b[i] } }; release a", 1)]
 fn a_statement_that_would_be_invalid_is_skipped(#[case] text: &str, #[case] skipped: u64) {
     let script = parse(text);
     let outcome =
