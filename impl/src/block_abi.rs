@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 pub(crate) const HAS_HELPERS: c_int = 1 << 25;
 /// In a block's flags: it is never copied.
 pub(crate) const IS_GLOBAL: c_int = 1 << 28;
+/// In a block's flags: it lies on the stack, although it is marked [`IS_GLOBAL`].
+pub(crate) const IS_NOESCAPE: c_int = 1 << 23;
 
 /// The start of a block. Its captures follow.
 #[repr(C)]

@@ -33,6 +33,7 @@
 //!   mapped and is never anything else, and its first word is always an atomic state. A free block's
 //!   state is dying and not weakly held. The memory of a heap block of Clang's is like that from
 //!   when a weak variable first holds it, since only a weak variable leads to a stale object.
+//!   None leads to a stack block: a variable holds its address with a mark, and is not followed.
 //! - **I11, owned values.** An association that owns its value has one reference to it, as has a
 //!   property's slot. The call that takes the value out releases it, after dropping the lock. An
 //!   object is marked before its first association, and is not freed while it has any.

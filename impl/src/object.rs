@@ -10,7 +10,7 @@ use crate::platform::{CELL_SIZE, RaceCheck, out_of_line, slow_path, unusual};
 use crate::state::{State, StateWord};
 use crate::weak_entry::EntryLink;
 use crate::weak_table::zero_variables;
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
 use std::mem::{MaybeUninit, transmute};
 use std::ptr::NonNull;
 
@@ -110,13 +110,20 @@ impl Object {
         unsafe { Self::in_block(Self::allocate(), State::new(true), Some(finish), tracer.cast()) }
     }
 
+    /// The flags of a stack or global block.
+    pub(crate) fn literal_flags(self) -> Option<c_int> {
+        // loom's programs have no blocks, and this load would multiply their schedules.
+        let is_literal = !cfg!(arcspec_loom) && self.state().load().is_literal();
+        // SAFETY: I12. The state shows that it is a block, and its maker keeps it (I1).
+        is_literal.then(|| unsafe { (*self.id().cast::<Block>()).flags })
+    }
+
     /// Copies a stack block to the heap, and retains anything else.
     pub(crate) fn copy(self) -> Self {
-        let literal = self.id().cast::<Block>();
-        // SAFETY: I12. The state shows that it is a block, and its maker keeps it (I1).
-        if !self.state().load().is_literal() || unsafe { (*literal).flags } & IS_GLOBAL != 0 {
+        if self.literal_flags().is_none_or(|flags| flags & IS_GLOBAL != 0) {
             return self.retain();
         }
+        let literal = self.id().cast::<Block>();
         #[cfg(not(arcspec_loom))]
         crate::fork::register_handlers();
         owner::start();

@@ -6,7 +6,7 @@
 //!
 //! - An object is null, tagged or not yet freed, and stays so during the call.
 //! - A block is an object, laid out as Clang's Block ABI says. The `isa` of a stack or global block
-//!   is the address of any static. A stack block outlasts each use of a variable that holds it.
+//!   is the address of any static. A stack block outlasts each strong reference to it.
 //! - A release, an autorelease and a return each consume a reference that the caller owns.
 //! - A weak variable is valid, aligned memory that stays in place until it is destroyed. It is
 //!   null or registered, except for the destination of an init, copy or move.

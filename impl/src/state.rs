@@ -239,13 +239,13 @@ impl StateWord {
         !State(before).is_dying()
     }
 
-    /// Notes that a weak variable will hold the object, unless it is dying. Returns whether it
-    /// may be held. The last release changes the same word, so it cannot miss the note.
+    /// Notes that a weak variable will hold the object, if it is live. Returns whether it is.
+    /// The last release changes the same word, so it cannot miss the note.
     #[inline(always)]
     pub(crate) fn try_mark_weakly_held(&self) -> bool {
         let seen = self.load();
         if !seen.is_live() {
-            return seen.is_literal();
+            return false;
         } else if seen.is_weakly_held() || self.store_if_owner(seen, seen.0 | WEAKLY_HELD) {
             return true;
         }

@@ -1,17 +1,34 @@
 //! Zeroing weak references.
 
+use crate::block_abi::{IS_GLOBAL, IS_NOESCAPE};
 use crate::id::{Id, is_object};
 use crate::object::Object;
 use crate::owner::Owner;
-use crate::platform::{out_of_line, unusual};
+use crate::platform::{out_of_line, slow_path, unusual};
 use crate::state::StateWord;
 use crate::weak_entry::{EntryLink, Variable, WeakEntry};
 use crate::weak_table::{Table, with_entries};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-/// Works on a variable's object with its entry held, or else gives the null or tagged value that
-/// the variable holds.
+/// In a variable that holds a stack block. Nothing zeroes the variable when the block goes, so the
+/// address is never followed (I10).
+const ON_STACK: usize = 2;
+
+/// Whether a variable's bits are the address of an object that may be read.
+#[inline(always)]
+fn is_followed(bits: Id) -> bool {
+    is_object(bits) && bits.addr() & ON_STACK == 0
+}
+
+/// What a variable with these bits holds.
+#[inline(always)]
+fn value_of(bits: Id) -> Id {
+    if is_object(bits) { bits.map_addr(|address| address & !ON_STACK) } else { bits }
+}
+
+/// Works on a variable's object with its entry held, or else gives bits that are not
+/// [followed](is_followed).
 #[inline(always)]
 unsafe fn with_target<R>(
     variable: &Variable,
@@ -19,7 +36,7 @@ unsafe fn with_target<R>(
 ) -> Result<R, Id> {
     loop {
         let id = variable.load(Acquire);
-        if !is_object(id) {
+        if !is_followed(id) {
             return Err(id);
         }
         // SAFETY: I5. The work runs only while the variable holds the object with its entry held,
@@ -45,12 +62,18 @@ unsafe fn entry_of<'a>(id: Id) -> Option<&'a EntryLink> {
     unsafe { Object::from_id_unchecked(id) }.weak()
 }
 
-/// What storing `id` stores: null in place of a dying object. A live one is marked as weakly held.
+/// The bits that storing `id` stores: null for a dying object. A live one is marked as weakly held.
 #[inline(always)]
 unsafe fn storable(id: Id) -> Id {
     // SAFETY: I1. The caller keeps the object that it is storing from being freed.
     match unsafe { Object::from_id(id) } {
-        Some(object) if !object.state().try_mark_weakly_held() => null_mut(),
+        Some(object) if !object.state().try_mark_weakly_held() => {
+            slow_path(move || match object.literal_flags() {
+                None => null_mut(),
+                Some(flags) if flags & (IS_GLOBAL | IS_NOESCAPE) == IS_GLOBAL => id,
+                Some(_) => id.map_addr(|address| address | ON_STACK),
+            })
+        }
         _ => id,
     }
 }
@@ -61,7 +84,7 @@ pub(crate) unsafe fn init(variable: &Variable, id: Id) -> Id {
     // together while that is held (I5).
     unsafe {
         let id = storable(id);
-        if is_object(id) {
+        if is_followed(id) {
             with_entries(
                 None,
                 [id],
@@ -74,7 +97,7 @@ pub(crate) unsafe fn init(variable: &Variable, id: Id) -> Id {
         } else {
             variable.store(id, Release);
         }
-        id
+        value_of(id)
     }
 }
 
@@ -86,7 +109,7 @@ pub(crate) unsafe fn store(variable: &Variable, id: Id) -> Id {
         loop {
             let old = variable.load(Acquire);
             if old == new || try_replace(variable, old, new) {
-                return new;
+                return value_of(new);
             }
         }
     }
@@ -101,7 +124,7 @@ unsafe fn try_replace(variable: &Variable, old: Id, new: Id) -> bool {
     // SAFETY: I1 keeps the new object. The old one is used only once its entry is held, and each
     // variable and entry change together (I5).
     unsafe {
-        let done = match (is_object(old), is_object(new)) {
+        let done = match (is_followed(old), is_followed(new)) {
             (false, false) => return exchange(new),
             (false, true) => with_entries(
                 None,
@@ -140,7 +163,9 @@ pub(crate) unsafe fn load_retained(variable: &Variable) -> Id {
     // SAFETY: I10. An owner may read even a freed object's word. If the retain succeeds, the object
     // is this thread's, so no other has freed it or changed the variable.
     let retain_own = |owner| unsafe { StateWord::of(id) }.retain_as(owner);
-    if !is_object(id) || Owner::current().is_some_and(retain_own) {
+    if !is_followed(id) {
+        return value_of(id);
+    } else if Owner::current().is_some_and(retain_own) {
         return id;
     }
     unusual();
@@ -149,7 +174,7 @@ pub(crate) unsafe fn load_retained(variable: &Variable) -> Id {
             if object.state().try_retain() { object.id() } else { null_mut() }
         };
         // SAFETY: I1. The variable is null or registered.
-        unsafe { with_target(variable, retain) }.unwrap_or_else(|id| id)
+        unsafe { with_target(variable, retain) }.unwrap_or_else(value_of)
     })
 }
 

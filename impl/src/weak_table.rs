@@ -38,8 +38,8 @@ shared_array! {
 ///
 /// # Safety
 ///
-/// Each `unsafe` method takes the link of an object that [`with_entries`] holds. A literal has
-/// none: it never dies, so its variables need no record.
+/// Each `unsafe` method takes the link of an object that [`with_entries`] holds. A global block
+/// has none: it never dies, so its variables need no record.
 pub(crate) struct Table {
     /// An entry may be made in one table and removed in another, so only the sum means anything.
     entries: AtomicIsize,

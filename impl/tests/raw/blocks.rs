@@ -1,7 +1,7 @@
 //! Blocks, and the `__block` variables that they share.
 
 use crate::literal::{BLOCK, BYREF, BYREF_CALLER, Byref, GLOBAL, Literal, OBJECT, WEAK};
-use crate::literal::{block_owning, field_of};
+use crate::literal::{IS_GLOBAL, IS_NOESCAPE, block_owning, field_of};
 use crate::{Deallocs, SITE, Sent, in_pool, on_new_thread, page_fill, plain, with_dealloc};
 use arcspec_runtime::raw::{self, Id, retain_count};
 use std::cell::Cell;
@@ -79,14 +79,51 @@ fn a_global_block_in_read_only_memory_is_left_alone() {
 }
 
 #[test]
-fn a_stack_block_is_left_alone_whatever_flags_and_number_its_isa_resembles() {
+fn a_literal_is_left_alone_whatever_flags_and_number_its_isa_resembles() {
     on_new_thread(|| {
         for low_bits in (0..200).flat_map(|number| [number, 0xF_0000 | number]) {
             let mut literal = Literal::capturing(null_mut(), OBJECT);
             literal.isa = std::ptr::without_provenance(1 << 40 | low_bits);
             check_is_left_alone(&literal);
+            literal.flags = IS_GLOBAL;
+            check_is_left_alone(&literal);
         }
     });
+}
+
+#[test]
+fn a_weak_variable_never_reads_a_stack_block_that_has_gone() {
+    for flags in [0, IS_GLOBAL | IS_NOESCAPE] {
+        let mut storage = Literal::capturing(null_mut(), OBJECT);
+        storage.flags = flags;
+        let (literal, object) = (&raw mut storage, plain());
+        let [mut first, mut second, mut third, mut fourth] = [null_mut(); 4];
+        unsafe {
+            assert_eq!(raw::init_weak(&mut first, literal.cast()), literal.cast());
+            assert_eq!(raw::store_weak(&mut second, literal.cast()), literal.cast());
+            // A later frame has the memory.
+            (*literal).isa = null();
+            raw::copy_weak(&mut third, &mut first);
+            raw::move_weak(&mut fourth, &mut third);
+            assert_eq!(raw::load_weak_retained(&mut fourth), literal.cast());
+            assert_eq!(raw::store_weak(&mut first, object), object);
+            raw::destroy_weak(&mut second);
+            raw::destroy_weak(&mut fourth);
+            raw::release(object);
+        }
+        assert_eq!([first, second, third, fourth], [null_mut(); 4]);
+    }
+}
+
+/// Clang emits this for a static weak variable that starts with a block.
+#[test]
+fn a_weak_variable_may_begin_with_the_address_of_a_global_block() {
+    let mut variable = GLOBAL.id();
+    unsafe {
+        assert_eq!(raw::load_weak_retained(&mut variable), GLOBAL.id());
+        raw::destroy_weak(&mut variable);
+    }
+    assert!(variable.is_null());
 }
 
 #[test]

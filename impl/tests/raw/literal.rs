@@ -11,7 +11,8 @@ pub const WEAK: c_int = 16;
 pub const BYREF_CALLER: c_int = 128;
 
 const HAS_HELPERS: c_int = 1 << 25;
-const IS_GLOBAL: c_int = 1 << 28;
+pub const IS_GLOBAL: c_int = 1 << 28;
+pub const IS_NOESCAPE: c_int = 1 << 23;
 
 static CLASS: usize = 0;
 
