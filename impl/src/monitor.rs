@@ -5,7 +5,7 @@
 
 use crate::id::{Id, side_stripe};
 use crate::lock::OwnLine;
-use crate::platform::{SIDE_STRIPES, thread_id};
+use crate::platform::{SIDE_STRIPES, keeping_errno, thread_id};
 use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
@@ -33,7 +33,7 @@ impl Stripe {
     }
 
     fn lock(&self) -> MutexGuard<'_, Table> {
-        self.table.lock().unwrap_or_else(PoisonError::into_inner)
+        keeping_errno(|| self.table.lock()).unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -49,7 +49,7 @@ pub(crate) fn enter(address: Id) {
             return;
         }
         monitor.is_awaited = true;
-        table = stripe.freed.wait(table).unwrap_or_else(PoisonError::into_inner);
+        table = keeping_errno(|| stripe.freed.wait(table)).unwrap_or_else(PoisonError::into_inner);
     }
 }
 

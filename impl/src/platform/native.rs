@@ -108,8 +108,9 @@ pub(crate) fn wait_until(word: &AtomicUsize, done: impl Fn(usize) -> bool) {
     }
 }
 
-/// Makes a system call that may fail. A retain or release must leave `errno` as its caller had it.
-fn keeping_errno<T>(call: impl FnOnce() -> T) -> T {
+/// Makes a system call that may fail. What the compiler calls by itself, such as a release, must
+/// leave `errno` as the program had it.
+pub(crate) fn keeping_errno<T>(call: impl FnOnce() -> T) -> T {
     let before = errno::errno();
     let result = call();
     errno::set_errno(before);

@@ -2,9 +2,11 @@
 
 use crate::{Sent, on_new_thread, plain, with_dealloc};
 use arcspec_runtime::raw::{self, Id, sync_enter, sync_exit};
+use std::os::unix::thread::JoinHandleExt;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
+use std::time::Duration;
 
 fn check_recursion(object: Id) {
     let sent = Sent(object);
@@ -63,4 +65,29 @@ fn one_thread_at_a_time_holds_a_lock_until_its_outermost_exit() {
     thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(work)));
     assert_eq!(total.into_inner(), 800);
     unsafe { raw::release(object.get()) };
+}
+
+/// As in `@synchronized (object) { report(errno); }`. The signal makes the wait's system call fail.
+#[test]
+fn waiting_for_a_lock_keeps_errno() {
+    extern "C" fn ignore(_: libc::c_int) {}
+    let wait = || unsafe {
+        errno::set_errno(errno::Errno(libc::EDOM));
+        sync_enter(raw::tagged(8));
+        sync_exit(raw::tagged(8));
+        errno::errno().0
+    };
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = ignore as *const () as usize;
+        libc::sigaction(libc::SIGURG, &action, null_mut());
+        sync_enter(raw::tagged(8));
+        let waiter = thread::spawn(wait);
+        for _ in 0..20 {
+            thread::sleep(Duration::from_millis(1));
+            libc::pthread_kill(waiter.as_pthread_t() as libc::pthread_t, libc::SIGURG);
+        }
+        sync_exit(raw::tagged(8));
+        assert_eq!(waiter.join().unwrap(), libc::EDOM);
+    }
 }
