@@ -31,8 +31,9 @@ shared_array! {
     static POPPING: [Lock<()>; 1] = Lock::new(());
 }
 
-/// The ABI gives no alignment. A captured type that needs more than 16 bytes makes its holder at
-/// least 64 bytes long, so shorter ones are spared the cost of an aligned allocation.
+/// The ABI gives no alignment. A value that needs more than 16 bytes makes its holder at least 64
+/// bytes long, unless it is shorter than its alignment of 32. That is not worth the cost of an
+/// aligned allocation for every small block.
 pub(crate) fn layout(size: usize, contents: usize) -> Layout {
     Layout::from_size_align(size, if contents < 64 { 16 } else { 64 })
         .unwrap_or_else(|_| too_large())
