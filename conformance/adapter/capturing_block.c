@@ -2,7 +2,6 @@
 extern void objc_release(id);
 typedef struct { Header header; id object; } CapturingBlock;
 typedef struct { id block; callback *on_dealloc; void *context; } Capture;
-static id (*new_captured)(callback *, void *);
 
 static void copy_capturing_block(CapturingBlock *to, CapturingBlock *from) { _Block_object_assign(&to->object, from->object, IS_OBJECT); }
 static void dispose_capturing_block(CapturingBlock *block) { _Block_object_dispose(block->object, IS_OBJECT); }

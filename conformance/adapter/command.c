@@ -11,6 +11,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -46,7 +47,11 @@ typedef void callback(id object, void *context);
 #include "block.c"
 #include "byref_block.c"
 #include "nested_block.c"
+#include "new_captured.c"
 #include "capturing_block.c"
+#include "data_block.c"
+#include "arc_block.c"
+#include "stored_block.c"
 #include "global_block.c"
 #include "block_class.c"
 #include "runtime_pools.c"

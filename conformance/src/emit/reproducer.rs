@@ -9,10 +9,9 @@ use super::{program, race};
 use crate::lang::{
     Effect, Feature, Operation, Plan, Program, Script, Statement, Var, with_cleanup,
 };
-use crate::lang::{Operand, walk, walk_mut};
+use crate::lang::{Operand, walk_mut};
 use crate::port::library::{Family, POISONED_HEAP};
 use crate::trace::{Failure, Rule, Symptom};
-use std::collections::BTreeSet;
 use std::path::Path;
 
 /// How many batches of rounds a race has, which takes a few seconds where the fault is absent.
@@ -96,7 +95,9 @@ impl Reproducer<'_> {
         let (position, is_soak) =
             (self.failure.position, matches!(self.script, Script::Soak { .. }));
         let found = match (self.failure.rule, self.failure.symptom) {
-            (Rule::CountAttached, Symptom::Early) => with_bodies_for_owners(found),
+            (Rule::CountAttached | Rule::PropertySet, Symptom::Early) => {
+                with_bodies_for_owners(found)
+            }
             _ => found.clone(),
         };
         let (found, plan) = (&found, Plan::new(&found));
@@ -155,27 +156,19 @@ impl Reproducer<'_> {
     }
 }
 
-/// What an object owns must outlive its dealloc, which needs a statement to check that at. Other
-/// objects get none, since the executor would then skip an `attach` that replaces them.
+/// What an object owns must outlive its dealloc, which needs a statement to check that at.
 fn with_bodies_for_owners(program: &Program) -> Program {
-    let Recording { executions, origins, .. } = Recording::new(program, false);
-    let attaches =
-        executions.iter().filter_map(|it| it.call).filter(|it| it.operation == Operation::Attach);
-    let owners = BTreeSet::from_iter(attaches.map(|call| origins[call.owner().index()].statement));
-    let mut makers = Vec::new();
-    walk(&program.statements, &mut |statement| {
-        makers.push(matches!(statement, Statement::New { .. }))
-    });
-    let mut is_owner =
-        (0..makers.len()).filter(|&number| makers[number]).map(|number| owners.contains(&number));
-    let mut program = program.clone();
-    walk_mut(&mut program.statements, &mut |statement| {
-        if let Statement::New { body, .. } = statement
-            && is_owner.next() == Some(true)
-            && body.is_empty()
+    let owners = Recording::new(program, false).owners(|_| true);
+    let (mut program, mut number) = (program.clone(), 0);
+    let later = Operation::Later.of(Operand::Nil);
+    walk_mut(&mut program.statements, &mut |statement| match statement {
+        Statement::New { kind, body, .. }
+            if owners.contains(&number) && kind.is_mortal() && body.is_empty() =>
         {
-            body.push(Operation::Later.of(Operand::Nil));
+            // The walk goes on to the new statement, which counts in this one's place.
+            body.push(later.clone());
         }
+        _ => number += 1,
     });
     program
 }

@@ -185,11 +185,27 @@ impl Selection {
 /// and no library has everything, so each mix keeps to features that come together.
 fn mixes() -> Vec<Features> {
     use Feature::*;
+    let associations = Attach | Associations | Synchronize;
+    let properties = Properties | FusedSetters | CopyValues;
+    let blocks = Block
+        | ByrefBlock
+        | NestedBlock
+        | CapturingBlock
+        | DataBlock
+        | GlobalBlock
+        | BlockCalls
+        | RetainBlock;
     let together = [
         Tagged | Immortal,
         OwnCount | Send | Associate,
-        OwnCount | Block | Send,
+        OwnCount | Subclass | Class | SetClass | associations,
         Traced | WeakOrNil | RunLoop,
+        associations,
+        associations | Tagged | Immortal | CopyValues,
+        associations | Properties,
+        properties,
+        blocks,
+        blocks | ArcBlock | StoredBlock | associations | properties,
     ];
     let mixed =
         together.into_iter().fold(Feature::CLANG | Feature::SHAPES | Count, |all, mix| all | mix);

@@ -8,7 +8,8 @@ use super::source::{self, mentions};
 use super::target::Target;
 use super::text::{comment, literal};
 use super::{adapter, program, race};
-use crate::lang::{Feature, Features, Operation};
+use crate::lang::{Feature, Features, Kind, Operation};
+use strum::VariantArray;
 
 /// How many batches of rounds a race has.
 const BATCHES: u32 = 6;
@@ -22,21 +23,6 @@ const HOOKS: [&str; 7] = [
     "arc_port_tagged",
     "arc_port_retain_count",
     "arc_port_run_loop",
-];
-const CONSTRUCTORS: [&str; 13] = [
-    "new_own_count",
-    "new_subclass",
-    "new_immortal",
-    "new_block",
-    "new_byref_block",
-    "new_nested_block",
-    "new_capturing_block",
-    "global_block",
-    "class_object",
-    "new_tagged",
-    "send",
-    "set_class",
-    "associate",
 ];
 
 /// The name and text of each file of a suite that runs `tests`, none of which uses a feature of
@@ -107,11 +93,15 @@ fn function(test: &Test, number: usize) -> String {
     let symbols = symbols
         .filter(|&symbol| symbol != "objc_release" && mentions(&code, symbol))
         .map(String::from);
+    let constructors = Kind::VARIANTS.iter().map(|&kind| Target::Any.constructor(kind));
+    let methods = ["send", "associate", "set_class"].map(|name| format!("objects.{name}"));
     let constructors =
-        CONSTRUCTORS.iter().map(|name| format!("objects.{name}")).filter(|it| code.contains(it));
+        constructors.chain(methods).filter(|it| it.contains('.') && code.contains(it));
+    let copies =
+        test.script().features().contains(Feature::CopyValues).then(|| "copies_values".into());
     let macros = [
         ("STORE_STRONG", "objc_storeStrong"),
-        ("attach", "objc_setAssociatedObject"),
+        ("clear_slots", "objc_storeStrong"),
         ("holds", "objc_loadWeakRetained"),
     ];
     let in_macros = macros
@@ -119,7 +109,7 @@ fn function(test: &Test, number: usize) -> String {
         .filter(|(name, _)| mentions(&code, name))
         .map(|(_, symbol)| symbol.into());
     let needs = Vec::from_iter(
-        symbols.chain(constructors).chain(in_macros).map(|it| format!("NEED({it})")),
+        symbols.chain(constructors).chain(copies).chain(in_macros).map(|it| format!("NEED({it})")),
     );
     let needs = String::from_iter(needs.chunks(3).map(|line| line.join(", ") + ";\n"));
     format!("{definitions}\nstatic void test{suffix}(void) {{\n{}}}\n", indent(&(needs + &body)))

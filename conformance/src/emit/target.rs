@@ -4,6 +4,7 @@ use super::adapter::ENTRY_POINTS;
 use super::source::{mentions, support};
 use crate::lang::{Kind, Operation};
 use crate::port::library::Family;
+use strum::VariantArray;
 
 /// What the C is to be linked with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,28 +17,29 @@ pub enum Target {
 
 impl Target {
     /// The function that makes an object of this kind.
-    fn constructor(self, kind: Kind) -> &'static str {
+    pub fn constructor(self, kind: Kind) -> String {
         use Family::{Blocks, Builtin, CPort, Libobjc2, ObjFwWithoutCounts, RustPort};
-        let [of_c_port, of_adapter, of_any] = match kind {
-            Kind::Plain => ["arc_port_new", "new_plain", "objects.new_plain"],
-            Kind::Traced => ["arc_port_new_traced"; 3],
-            Kind::OwnCount => ["new_own_count", "new_own_count", "objects.new_own_count"],
-            Kind::Block => ["new_block", "new_block", "objects.new_block"],
-            Kind::Tagged => ["arc_port_tagged", "new_tagged_pointer", "objects.new_tagged"],
-            Kind::Immortal => ["arc_port_new_immortal", "new_immortal", "objects.new_immortal"],
-            Kind::Subclass => ["new_subclass", "new_subclass", "objects.new_subclass"],
-            Kind::ByrefBlock => ["new_byref_block", "new_byref_block", "objects.new_byref_block"],
-            Kind::NestedBlock => {
-                ["new_nested_block", "new_nested_block", "objects.new_nested_block"]
-            }
-            Kind::CapturingBlock => {
-                ["new_capturing_block", "new_capturing_block", "objects.new_capturing_block"]
-            }
-            Kind::GlobalBlock => ["global_block", "global_block", "objects.global_block"],
-            Kind::Class => ["class_object", "class_object", "objects.class_object"],
+        let [of_c_port, of_adapter] = match kind {
+            Kind::Plain => ["arc_port_new", "new_plain"],
+            Kind::Traced => ["arc_port_new_traced"; 2],
+            Kind::Tagged => ["arc_port_tagged", "new_tagged_pointer"],
+            Kind::Immortal => ["arc_port_new_immortal", "new_immortal"],
+            Kind::OwnCount => ["new_own_count"; 2],
+            Kind::Subclass => ["new_subclass"; 2],
+            Kind::Class => ["class_object"; 2],
+            Kind::Block => ["new_block"; 2],
+            Kind::ByrefBlock => ["new_byref_block"; 2],
+            Kind::NestedBlock => ["new_nested_block"; 2],
+            Kind::CapturingBlock => ["new_capturing_block"; 2],
+            Kind::DataBlock => ["new_data_block"; 2],
+            Kind::ArcBlock => ["new_arc_block"; 2],
+            Kind::StoredBlock => ["new_stored_block"; 2],
+            Kind::GlobalBlock => ["global_block"; 2],
         };
-        match (self, kind) {
-            (Self::Any, _) => of_any,
+        let name = match (self, kind) {
+            (Self::Any, Kind::Traced) => of_c_port,
+            (Self::Any, Kind::Tagged) => "objects.new_tagged",
+            (Self::Any, _) => return format!("objects.{of_adapter}"),
             (Self::One(Builtin | RustPort | CPort, _), _) => of_c_port,
             (Self::One(Libobjc2, _), Kind::Tagged) => "new_small_object",
             (Self::One(ObjFwWithoutCounts, _), Kind::Plain) => "new_own_count",
@@ -46,7 +48,8 @@ impl Target {
             (Self::One(family, _), Kind::Tagged) if family.is_foundation() => "new_real_number",
             (Self::One(family, _), Kind::Class) if family.is_foundation() => "real_class_object",
             (Self::One(..), _) => of_adapter,
-        }
+        };
+        name.into()
     }
 
     /// Whether an object can do without a dealloc callback.
@@ -117,7 +120,7 @@ impl Target {
     /// The statements that define the classes which `code` needs, and no others.
     pub fn set_up(self, code: &str) -> String {
         let uses = |words: &[&str]| words.iter().any(|word| mentions(code, word));
-        let captures = match uses(&["new_capturing_block"]) {
+        let captures = match uses(&["new_capturing_block", "new_stored_block"]) {
             true => format!("new_captured = {};\n", self.constructor(Kind::Plain)),
             false => String::new(),
         };
@@ -177,17 +180,13 @@ fn stand_ins(family: Family, mode: usize, code: &str) -> String {
     let has_counts = family != Family::ObjFwWithoutCounts;
     let has_plain = uses(&["new_plain", "new_subclass"]) || (sets_class && has_counts);
     let has_own_count = uses(&["new_own_count"]) || (sets_class && !has_counts);
-    let has_blocks = uses(&[
-        "new_block",
-        "new_byref_block",
-        "new_nested_block",
-        "new_capturing_block",
-        "global_block",
-    ]);
+    let mut blocks = Kind::VARIANTS.iter().filter(|kind| kind.is_block());
+    let has_blocks =
+        blocks.any(|&kind| mentions(code, &Target::One(family, mode).constructor(kind)));
     let has_counted = has_plain || has_own_count || has_blocks;
     let has_own_pools = is_libobjc2 && mode == Family::FOUNDATION_POOLS;
     // libobjc2 asks about no object whose count it keeps, until it gives that a hidden class.
-    let hides_class = uses(&["associate", "attach", "objc_setAssociatedObject", "objc_sync_enter"]);
+    let hides_class = uses(&["associate", "objc_setAssociatedObject", "objc_sync_enter"]);
     let is_uncounted = uses(&["new_subclass", "new_immortal", "new_small_object", "class_object"]);
     let is_asked = uses(&["objc_initWeak", "objc_initWeakOrNil", "objc_storeWeak"])
         && (has_own_count || has_blocks || is_uncounted || hides_class);
@@ -227,10 +226,13 @@ mod tests {
 
     /// The compiler sees whatever is missing or unused.
     #[rstest]
-    #[case(Family::CPort, "block byref-block nested-block capturing-block global-block")]
+    #[case(
+        Family::CPort,
+        "block byref-block nested-block capturing-block data-block arc-block stored-block global-block"
+    )]
     #[case(
         Family::Libobjc2,
-        "plain subclass class block byref-block nested-block capturing-block global-block"
+        "plain subclass class block byref-block nested-block capturing-block data-block arc-block stored-block global-block"
     )]
     #[case(Family::ObjFw, "plain subclass class immortal")]
     #[case(Family::ObjFwFramework, "plain subclass class immortal tagged capturing-block")]

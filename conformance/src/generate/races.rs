@@ -146,11 +146,10 @@ impl Generator {
 
         let common = self.steps(|it| (Release | StoreWeak | Load).contains(it));
         let mut of_blocks = self.steps(takes_block);
-        of_blocks
-            .extend(self.features.contains(Feature::ByrefBlock).then(|| new(Kind::ByrefBlock)));
+        of_blocks.extend(self.features.contains(Feature::DataBlock).then(|| new(Kind::DataBlock)));
         for (special, kinds) in [
             (self.steps(is_owning), &[Kind::Plain][..]),
-            (of_blocks, &[Kind::Block, Kind::ByrefBlock]),
+            (of_blocks, &[Kind::Block, Kind::DataBlock]),
         ] {
             let group = Group {
                 steps: [&common[..], &special].concat(),

@@ -97,6 +97,15 @@ fn special_kinds(kind: Kind) -> impl Iterator<Item = Kind> {
     kind.plainer().iter().copied().filter(|&it| it != Kind::Plain)
 }
 
+/// The calls that a library makes in order to make an object of this kind.
+fn made_by(kind: Kind) -> &'static [Operation] {
+    match kind {
+        Kind::StoredBlock => &[Operation::AttachAtomicCopy, Operation::FusedAtomicCopy],
+        Kind::ArcBlock => &[Operation::RetainBlock],
+        _ => &[],
+    }
+}
+
 /// The calls that a runtime may build this one from, and whose faults it may so share.
 fn parts(operation: Operation) -> &'static [Operation] {
     use Operation::*;
@@ -284,6 +293,10 @@ impl Profiler {
             // A traced object is a plain one that is watched more closely.
             known.kind = if call.kind == Kind::Traced { Kind::Plain } else { call.kind };
             self.objects.push(known);
+            for &made_by in made_by(known.kind) {
+                self.profile.add(made_by, Kind::Block, Circumstance::Any | Circumstance::Second);
+                self.profile.add(made_by, Kind::Plain, Circumstance::Any | Circumstance::Second);
+            }
         }
         let (is_nil, is_claim) = (object == Object::NIL, operation.has(Effect::Claims));
         let (is_pop, pools) = (operation == Operation::Pop, self.pools[self.thread]);

@@ -115,6 +115,12 @@ pub enum Feature {
     Slots,
     /// Weak variables that are filled with zeros, and never initialised.
     Zeroed,
+    /// [`Kind::DataBlock`](crate::Kind::DataBlock).
+    DataBlock,
+    /// [`Kind::ArcBlock`](crate::Kind::ArcBlock).
+    ArcBlock,
+    /// [`Kind::StoredBlock`](crate::Kind::StoredBlock).
+    StoredBlock,
 }
 
 impl Feature {
@@ -209,6 +215,7 @@ impl Feature {
             Self::DyingSelf => Self::Bodies.into(),
             Self::Races => Self::Retain.into(),
             Self::Associations => Self::Attach | Self::Pools,
+            Self::StoredBlock => Self::Block | Self::CopyValues,
             Self::Slots => Self::StoreStrong.into(),
             Self::Properties => Self::Slots | Self::StoreStrong | Self::Pools,
             Self::FusedSetters => Self::Properties.prerequisites() | Self::Properties,
@@ -216,6 +223,8 @@ impl Feature {
             | Self::NestedBlock
             | Self::CapturingBlock
             | Self::GlobalBlock
+            | Self::DataBlock
+            | Self::ArcBlock
             | Self::RetainBlock
             | Self::BlockCalls => Self::Block.into(),
             _ => Features::empty(),

@@ -47,6 +47,13 @@ pub enum Kind {
     GlobalBlock,
     /// A class. It is never deallocated.
     Class,
+    /// A block on the heap that captured plain data, a null block, and a `__block` variable that
+    /// all such blocks share.
+    DataBlock,
+    /// A block that `objc_retainBlock` copied from the stack.
+    ArcBlock,
+    /// A block that a copying setter copied from the stack.
+    StoredBlock,
 }
 
 impl Kind {
@@ -65,6 +72,9 @@ impl Kind {
             Self::CapturingBlock => Feature::CapturingBlock.into(),
             Self::GlobalBlock => Feature::GlobalBlock.into(),
             Self::Class => Feature::Class.into(),
+            Self::DataBlock => Feature::DataBlock.into(),
+            Self::ArcBlock => Feature::ArcBlock.into(),
+            Self::StoredBlock => Feature::StoredBlock.into(),
         }
     }
 
@@ -94,9 +104,13 @@ impl Kind {
             | Self::Immortal
             | Self::Class => &[Self::Plain],
             Self::Subclass => &[Self::Plain, Self::OwnCount],
-            Self::ByrefBlock | Self::NestedBlock | Self::CapturingBlock | Self::GlobalBlock => {
-                &[Self::Plain, Self::Block]
-            }
+            Self::ByrefBlock
+            | Self::NestedBlock
+            | Self::CapturingBlock
+            | Self::GlobalBlock
+            | Self::DataBlock
+            | Self::ArcBlock
+            | Self::StoredBlock => &[Self::Plain, Self::Block],
         }
     }
 }

@@ -25,7 +25,14 @@ impl Port for Builtin {
         use Feature::*;
         let classes = OwnCount | Subclass | Class | Send | Associate | SetClass;
         // A block is laid out by a C compiler, so blocks are checked through `libarcrt`.
-        let blocks = Block | ByrefBlock | NestedBlock | CapturingBlock | GlobalBlock;
+        let blocks = Block
+            | ByrefBlock
+            | NestedBlock
+            | CapturingBlock
+            | GlobalBlock
+            | DataBlock
+            | ArcBlock
+            | StoredBlock;
         !(classes | blocks | RetainBlock | BlockCalls)
     }
 

@@ -83,13 +83,16 @@ impl Rule {
             ],
             Self::ObjectLock => &["a = new; synchronize a; release a"],
             Self::ObjectClass => &["a = new; set-class a; release a"],
-            Self::BlockCount => {
-                &["a = new block; b = block-copy a; block-release a; block-release b"]
-            }
+            Self::BlockCount => &[
+                "a = new block; b = block-copy a; block-release a; block-release b",
+                "a = new arc-block; release a",
+                "a = new stored-block; release a",
+            ],
             Self::BlockCapture => &[
                 "a = new byref-block; release a",
                 "a = new nested-block; release a",
                 "a = new capturing-block; release a",
+                "a = new data-block; release a",
             ],
             Self::SafetyLeak => &["soak 600; a = new"],
             Self::SafetyCrash

@@ -18,9 +18,10 @@ typedef struct {
 enum { PASSED, FAILED, SKIPPED = 77, RAN_TO_ITS_END };
 
 extern unsigned arc_port_options(void);
-enum { PORT_HAS_BLOCKS = 2 };
+enum { PORT_COPIES_VALUES = 1, PORT_HAS_BLOCKS = 2 };
 
 static Objects objects;
+static bool copies_values;
 static int hang_seconds = 5;
 
 #define NEED(thing) ((thing) ? (void)0 : (printf("  no %s\n", #thing), exit(SKIPPED)))
@@ -34,6 +35,7 @@ static void start(bool foundation_pools) {
     const char *obstacle = arc_port_new ? NULL : adapt(&objects, foundation_pools);
     if (arc_port_new) objects = (Objects){.new_plain = arc_port_new, .new_immortal = arc_port_new_immortal, .new_tagged = arc_port_tagged};
     if (arc_port_new && arc_port_options && arc_port_options() & PORT_HAS_BLOCKS) add_blocks(&objects);
+    copies_values = !arc_port_new || (arc_port_options && arc_port_options() & PORT_COPIES_VALUES);
     if (obstacle) printf("  %s\n", obstacle), exit(SKIPPED);
 }
 

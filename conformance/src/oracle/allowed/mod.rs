@@ -101,8 +101,10 @@ impl Bounds {
                     Some(Rule::CountImmortal)
                 }
                 Kind::OwnCount | Kind::Subclass => Some(Rule::CountOwn),
-                Kind::Plain | Kind::Traced | Kind::Block => None,
-                Kind::ByrefBlock | Kind::NestedBlock | Kind::CapturingBlock => {
+                Kind::Plain | Kind::Traced | Kind::Block | Kind::ArcBlock | Kind::StoredBlock => {
+                    None
+                }
+                Kind::ByrefBlock | Kind::NestedBlock | Kind::CapturingBlock | Kind::DataBlock => {
                     Some(Rule::BlockCapture)
                 }
             },

@@ -21,6 +21,9 @@ pub(super) struct Constructors {
     byref_block: Option<Constructor>,
     nested_block: Option<Constructor>,
     capturing_block: Option<Constructor>,
+    data_block: Option<Constructor>,
+    arc_block: Option<Constructor>,
+    stored_block: Option<Constructor>,
     global_block: Option<unsafe extern "C" fn() -> Id>,
     class: Option<unsafe extern "C" fn() -> Id>,
     tagged: Option<unsafe extern "C" fn(payload: usize) -> Id>,
@@ -44,7 +47,6 @@ pub(super) struct Hooks {
     new_traced: Option<unsafe extern "C" fn(Callback, Callback, *mut c_void) -> Id>,
     pub retain_count: Option<unsafe extern "C" fn(Id) -> usize>,
     pub run_loop: Option<unsafe extern "C" fn(activity: c_uint)>,
-    set_associated: Option<unsafe extern "C" fn(Id, key: *const u8, Id, policy: usize)>,
     pub memory_in_use: Option<extern "C" fn() -> usize>,
     /// Whether its objects answer `-copy`.
     copies_values: bool,
@@ -61,7 +63,6 @@ pub fn hook_of(feature: Feature) -> Option<&'static str> {
         Feature::Immortal => Some("arc_port_new_immortal"),
         Feature::Tagged => Some("arc_port_tagged"),
         Feature::Count => Some("arc_port_retain_count"),
-        Feature::Attach => Some("objc_setAssociatedObject"),
         Feature::RunLoop => Some("arc_port_run_loop"),
         _ => None,
     }
@@ -95,17 +96,14 @@ impl Hooks {
                 new_traced: symbols.get(hook_of(Feature::Traced)?),
                 retain_count: symbols.get(hook_of(Feature::Count)?),
                 run_loop: symbols.get(hook_of(Feature::RunLoop)?),
-                set_associated: symbols.get(hook_of(Feature::Attach)?),
                 memory_in_use: symbols.get("arc_port_memory_in_use"),
                 copies_values: false,
             })
         }
     }
 
-    pub fn of_adapter(new: Constructors, symbols: &Symbols) -> Self {
-        // SAFETY: L1: the field has the type that the runtimes' headers give the function.
-        let set_associated = hook_of(Feature::Attach).and_then(|name| unsafe { symbols.get(name) });
-        Self { copies_values: new.send.is_some(), new, set_associated, ..Self::default() }
+    pub fn of_adapter(new: Constructors) -> Self {
+        Self { copies_values: new.send.is_some(), new, ..Self::default() }
     }
 
     pub fn features(&self) -> Features {
@@ -117,6 +115,9 @@ impl Hooks {
             (Feature::ByrefBlock, self.new.byref_block.is_some()),
             (Feature::NestedBlock, self.new.nested_block.is_some()),
             (Feature::CapturingBlock, self.new.capturing_block.is_some()),
+            (Feature::DataBlock, self.new.data_block.is_some()),
+            (Feature::ArcBlock, self.new.arc_block.is_some()),
+            (Feature::StoredBlock, self.new.stored_block.is_some()),
             (Feature::GlobalBlock, self.new.global_block.is_some()),
             (Feature::Class, self.new.class.is_some()),
             (Feature::SetClass, self.new.set_class.is_some()),
@@ -125,7 +126,6 @@ impl Hooks {
             (Feature::Tagged, self.new.tagged.is_some()),
             (Feature::Send, self.new.send.is_some()),
             (Feature::Associate, self.new.associate.is_some()),
-            (Feature::Attach, self.set_associated.is_some()),
             (Feature::Count, self.retain_count.is_some()),
             (Feature::RunLoop, self.run_loop.is_some()),
         ];
@@ -150,6 +150,9 @@ impl Hooks {
                 Kind::CapturingBlock => {
                     present(self.new.capturing_block)(Some(on_dealloc), context)
                 }
+                Kind::DataBlock => present(self.new.data_block)(Some(on_dealloc), context),
+                Kind::ArcBlock => present(self.new.arc_block)(Some(on_dealloc), context),
+                Kind::StoredBlock => present(self.new.stored_block)(Some(on_dealloc), context),
                 Kind::GlobalBlock => present(self.new.global_block)(),
                 Kind::Class => present(self.new.class)(),
             }
@@ -184,15 +187,5 @@ impl Hooks {
     pub unsafe fn set_class(&self, object: Id) {
         // SAFETY: L1, and the caller vouches for the object.
         unsafe { present(self.new.set_class)(object) };
-    }
-
-    /// # Safety
-    ///
-    /// The owner is live and plain, and the value is null or live.
-    pub unsafe fn attach(&self, owner: Id, value: Id) {
-        const RETAIN_NONATOMIC: usize = 1;
-        static KEY: u8 = 0;
-        // SAFETY: L1, and the caller vouches for the objects. A key is only ever compared.
-        unsafe { present(self.set_associated)(owner, &raw const KEY, value, RETAIN_NONATOMIC) };
     }
 }

@@ -57,7 +57,7 @@ impl Library {
             Some(hooks) => (Family::CPort, hooks),
             None => {
                 let (family, constructors) = adapter::adapt(&symbols, mode)?;
-                (family, Hooks::of_adapter(constructors, &symbols))
+                (family, Hooks::of_adapter(constructors))
             }
         };
         if mode >= family.modes().len() {

@@ -1,0 +1,1 @@
+static id (*new_captured)(callback *, void *); /* Makes a plain object, in any library. */
