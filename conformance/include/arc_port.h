@@ -52,10 +52,27 @@ size_t arc_port_retain_count(void *object);
 size_t arc_port_memory_in_use(void);
 
 /*
- * As in an Objective-C runtime. The suite uses one key, and only policy 1, which retains the value.
- * Release that when it is replaced, or after the owner's on_dealloc.
+ * If the library exports these as an Objective-C runtime does, they are checked too:
+ *
+ * - objc_setAssociatedObject. Release a value when it is replaced, or after its owner's on_dealloc.
+ *   With nothing more, the suite uses one key, mortal owners, and policy 1, which retains.
+ * - objc_getAssociatedObject and objc_removeAssociatedObjects. A key may be an unmapped address.
+ * - objc_getProperty and objc_setProperty, and then objc_setProperty_atomic, _nonatomic,
+ *   _atomic_copy and _nonatomic_copy. The offset leads outside the object, and _cmd is null.
+ * - objc_sync_enter and objc_sync_exit.
+ *
+ * An object may be given to them from its own on_dealloc.
  */
-void objc_setAssociatedObject(void *owner, const void *key, void *value, uintptr_t policy);
+
+enum {
+    /* The policies and setters that copy work on these objects, by retaining them. */
+    ARC_PORT_COPIES_VALUES = 1,
+    /* It has Clang's block ABI, and a heap block is an object to every entry point. */
+    ARC_PORT_HAS_BLOCKS = 2
+};
+
+/* What no symbol can tell, as a sum of those. */
+unsigned arc_port_options(void);
 
 /* The moments at which a run loop's pool observers act. The values are CFRunLoopActivity's. */
 enum {

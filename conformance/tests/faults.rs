@@ -3,7 +3,7 @@
 mod common;
 
 use common::{arcspec, check, file, files_in, on_one_processor, report, run, test_port};
-use common::{variants, violations};
+use common::{faults, violations};
 use rand_xoshiro::SplitMix64;
 use rand_xoshiro::rand_core::{RngCore, SeedableRng};
 use rstest::rstest;
@@ -108,7 +108,7 @@ fn the_same_scripts_are_saved_on_one_busy_processor() {
 #[test]
 #[ignore = "takes half an hour"]
 fn measure_faults_and_pairs_of_faults() {
-    let (all, folders) = (variants("FAULT"), tempdir().unwrap());
+    let (all, folders) = ([faults(false), faults(true)].concat(), tempdir().unwrap());
     let folder = |fault: &str| folders.path().join(fault);
     let is_one = |fault: &&&str| {
         violations(&report(seeded(fault, 1).arg("--out").arg(folder(fault))).1).len() == 1

@@ -122,7 +122,7 @@ fn fresh_and_freed_memory_is_poisoned_from_before_a_library_loads() {
         void *arc_port_new(void (*on_dealloc)(void *, void *), void *context) {
             expect_poison();
             void **object = malloc(64);
-            assert(object[4] == (void *)-1);
+            assert(object[4] != (void *)-1 || !getenv("DIES_OF_ONES"));
             object[0] = on_dealloc, object[1] = context;
             return object;
         }
@@ -132,7 +132,9 @@ fn fresh_and_freed_memory_is_poisoned_from_before_a_library_loads() {
     let folder = TempDir::new().unwrap();
     let port = compile(&folder, source, "-shared");
     let script = common::file(&folder, "script.arc", "a = new; release a");
-    common::run(common::arcspec().arg("run").arg(script).arg("--port").arg(port)).succeeds();
+    let mut run = common::arcspec();
+    common::run(run.arg("run").arg(script).arg("--port").arg(port)).succeeds();
+    common::run(run.env("DIES_OF_ONES", "1")).exits(1).says("DIES_OF_ONES");
 }
 
 #[test]

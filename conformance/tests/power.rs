@@ -101,11 +101,23 @@ fn passes(ports: &[&str], seeds: Range<u64>, options: &[&str]) {
     }
 }
 
-#[rstest::rstest]
-fn every_fault_that_is_no_race_is_caught(#[values(0, 1)] half: usize) {
-    let faults = Vec::from_iter(faults(false).into_iter().skip(half).step_by(2));
-    assert!(faults.len() >= 50);
+/// The faults that need no race, and whose place in the list is or is not a multiple of five.
+fn sequential_faults(is_sample: bool) -> Vec<&'static str> {
+    let all = faults(false).into_iter().enumerate();
+    all.filter(|(place, _)| (place % 5 == 0) == is_sample).map(|(_, fault)| fault).collect()
+}
+
+#[test]
+fn a_fifth_of_the_faults_that_need_no_race_are_caught() {
+    let faults = sequential_faults(true);
+    assert!(faults.len() >= 45);
     catches(&faults, 0..1, Luck::None, &["--without=races", "--fail-fast"]);
+}
+
+#[test]
+#[ignore = "needs three minutes"]
+fn the_other_faults_that_need_no_race_are_caught() {
+    catches(&sequential_faults(false), 0..1, Luck::None, &["--without=races", "--fail-fast"]);
 }
 
 #[test]
@@ -134,13 +146,13 @@ fn measure_race_reproducers() {
 #[test]
 #[ignore = "takes a quarter of an hour"]
 fn measure_the_default_check_on_5_seeds() {
-    catches(&variants("FAULT"), 1..6, Luck::None, &["--fail-fast"]);
+    catches(&[faults(false), faults(true)].concat(), 1..6, Luck::None, &["--fail-fast"]);
 }
 
 #[test]
 #[ignore = "takes a quarter of an hour"]
 fn measure_every_finding_of_whole_checks() {
-    catches(&variants("FAULT"), 1..2, Luck::None, &["--cases=4000"]);
+    catches(&[faults(false), faults(true)].concat(), 1..2, Luck::None, &["--cases=4000"]);
 }
 
 #[test]

@@ -38,6 +38,14 @@ pub struct Execution {
     pub released: bool,
     /// Whether its weak variable, or a copy's destination, was unregistered.
     pub was_unregistered: bool,
+    /// Whether it went to another thread.
+    pub switched: bool,
+}
+
+impl Execution {
+    pub fn was_skipped(&self) -> bool {
+        self.call.is_none() && !self.switched
+    }
 }
 
 /// The moment before or after an execution.
@@ -203,8 +211,11 @@ impl Recorder<'_> {
         } else if call.operation == Operation::Destroy {
             self.weak[call.from as usize] = None;
         } else if call.operation.row().sorts[0] == Some(Sort::Weak) {
-            self.weak[call.to as usize] =
-                if call.takes_an_object() { Some(call.object) } else { target };
+            self.weak[call.to as usize] = if call.operation.row().sorts[1] == Some(Sort::Weak) {
+                target
+            } else {
+                Some(call.object)
+            };
         }
     }
 
@@ -262,7 +273,10 @@ impl Observer for Recorder<'_> {
                 let open = self.open.last().expect("a statement reads each count");
                 self.recording.executions[open.execution].count = count;
             }
-            Event::Switch(thread) => self.thread = thread.into(),
+            Event::Switch(thread) => {
+self.thread = thread.into();
+self.caller().into_iter().for_each(|(_, execution)| execution.switched = true);
+}
             Event::NotStored(_) | Event::Touched(_) | Event::Damaged(_) | Event::Unspecified(_) => {
             }
         }

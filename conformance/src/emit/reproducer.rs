@@ -5,7 +5,7 @@ use super::conditions::indent;
 use super::record::{Explicit, Recording};
 use super::target::Target;
 use super::text::{comment, shell_word};
-use super::{program, race};
+use super::{program, race, source};
 use crate::lang::{
     Effect, Feature, Operation, Plan, Program, Script, Statement, Var, with_cleanup,
 };
@@ -80,7 +80,11 @@ impl Reproducer<'_> {
             "{}{}{}\n{}",
             comment(&self.introduction(caveat)),
             target.support(&code),
-            if self.poisons_heap() { include_str!("c/poison.c") } else { "" },
+            if self.poisons_heap() {
+                source::poisoning(self.failure.poison)
+            } else {
+                String::new()
+            },
             code.trim_start()
         )
     }

@@ -2,6 +2,7 @@
 
 use super::adapter;
 use crate::lang::{Effect, Feature, Form, Gives, Operation, Sort};
+use crate::trace::Poison;
 use std::collections::BTreeSet;
 
 /// The identifiers in some C, and the words in its comments.
@@ -18,7 +19,7 @@ const PIECES: &[(&str, &str)] = &[
     ("usleep", "#define _GNU_SOURCE\n"),
     ("assert", "#undef NDEBUG\n#include <assert.h>\n"),
     ("mallinfo2", "#include <malloc.h>\n"),
-    ("pthread_t pthread_key_t", "#include <pthread.h>\n"),
+    ("pthread_t pthread_once_t pthread_key_t", "#include <pthread.h>\n"),
     ("sched_yield", "#include <sched.h>\n"),
     ("sem_t", "#include <semaphore.h>\n"),
     ("SIGUSR1", "#include <signal.h>\n"),
@@ -172,4 +173,13 @@ fn signature(operation: Operation) -> (&'static str, Vec<&'static str>) {
 /// Whether an entry point writes its variable itself, and is not assigned to it.
 pub fn is_given_its_variable(operation: Operation) -> bool {
     matches!(operation.row().gives, Gives::Nothing | Gives::Stored)
+}
+
+/// Has glibc's malloc poison memory as a worker's does.
+pub fn poisoning(poison: Poison) -> String {
+    format!(
+        "#ifdef __GLIBC__ /* Fills fresh and freed memory. */\n#include <malloc.h>\n\
+         __attribute__((constructor)) static void poison_heap(void) {{ mallopt(M_PERTURB, {:#X}); }}\n#endif\n",
+        poison as i32
+    )
 }

@@ -9,6 +9,7 @@ use super::target::Target;
 use super::text::{comment, literal};
 use super::{adapter, program, race};
 use crate::lang::{Feature, Features, Kind, Operation};
+use crate::trace::Poison;
 use strum::VariantArray;
 
 /// How many batches of rounds a race has.
@@ -43,7 +44,7 @@ pub fn suite(tests: &[Test], without: Features, origin: &str) -> [(&'static str,
         indent(&main)
     );
     let harness = include_str!("c/harness.c");
-    let poison = include_str!("c/poison.c");
+    let poison = source::poisoning(Poison::Pattern);
     let support = source::support(&format!("{harness}{code}"));
     // One suite links with any library. `objc_release` stays strong, or the linker would drop that.
     let symbols = Operation::ALL

@@ -152,7 +152,7 @@ impl Fuzzer {
     fn on(port: &'static (impl Port + Sync), settings: Settings) -> Self {
         let (mut checker, strictness) = (Checker::new(port), settings.strictness());
         // No script can be tried here, since its fault would take the fuzzer with it.
-        let trigger = |script| Trigger::new(script, settings.strict).on_every_kind();
+        let trigger = |script| Trigger::new(script, None, settings.strict).on_every_kind();
         Self {
             triggers: settings.known_scripts.iter().map(trigger).collect(),
             settings,
@@ -177,7 +177,7 @@ impl Fuzzer {
         }
         if !self.triggers.is_empty() {
             let script = Script::Program(program.clone());
-            let profile = Profile::new(&script, self.settings.strict, &Reference::default());
+            let profile = Profile::new(&script, None, self.settings.strict, &Reference::default());
             if self.triggers.iter().any(|trigger| trigger.is_in(&profile)) {
                 return Ok(false);
             }

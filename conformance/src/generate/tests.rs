@@ -7,7 +7,7 @@ use crate::lang::{
 };
 use crate::port::{Builtin, Port, usable_features};
 use crate::run::{Checker, Reference, Strictness};
-use crate::trace::{Call, Event, Object, Observer, Rule};
+use crate::trace::{Call, Event, Object, Observer, Position, Rule};
 use arbitrary::{Arbitrary, Unstructured};
 use rand_xoshiro::SplitMix64;
 use rand_xoshiro::rand_core::{RngCore, SeedableRng};
@@ -266,8 +266,8 @@ fn every_pair_of_calls_races_on_every_kind_of_object() {
 }
 
 fn explains(fault: &str, other: &str) -> bool {
-    let profile = Profile::new(&other.parse().unwrap(), false, &Reference::default());
-    Trigger::new(&fault.parse().unwrap(), false).is_in(&profile)
+    let profile = Profile::new(&other.parse().unwrap(), None, false, &Reference::default());
+    Trigger::new(&fault.parse().unwrap(), None, false).is_in(&profile)
 }
 
 #[test]
@@ -289,6 +289,17 @@ fn a_trigger_is_in_the_other_symptoms_of_its_fault_and_not_in_other_faults() {
     assert!(!explains(&dying("own-count"), &dying("block")));
     let many = |count| format!("push p; repeat {count} {{ a = new; autorelease a }}; pop p");
     assert!(explains(&many(505), &many(480)) && !explains(&many(505), &many(3)));
+}
+
+#[test]
+fn a_call_that_comes_after_a_failure_does_not_explain_it() {
+    let trigger = Trigger::new(&"a = new block; release a".parse().unwrap(), None, false);
+    let script = "a = new byref-block; b = new; release a".parse().unwrap();
+    let explained = [1, 2, 3].map(|step| {
+        let until = Some(Position { step, in_cleanup: false });
+        trigger.is_in(&Profile::new(&script, until, false, &Reference::default()))
+    });
+    assert_eq!(explained, [false, false, true]);
 }
 
 #[test]

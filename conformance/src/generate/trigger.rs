@@ -11,7 +11,7 @@ use crate::lang::{
 };
 use crate::lang::{statement_text, walk};
 use crate::run::Reference;
-use crate::trace::{Call, Event, Member, Object, Observer, Step};
+use crate::trace::{Call, Event, Member, Object, Observer, Position, Step};
 use enumset::{EnumSet, EnumSetType};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -69,10 +69,19 @@ pub struct Trigger {
 }
 
 impl Profile {
-    /// `strict` also runs the calls that only reference behaviour makes valid.
-    pub fn new(script: &Script, strict: bool, reference: &Reference) -> Self {
+    /// `strict` also runs the calls that only reference behaviour makes valid. With the place of a
+    /// failure, later calls are left out, since they cannot have caused it.
+    pub fn new(
+        script: &Script,
+        until: Option<Position>,
+        strict: bool,
+        reference: &Reference,
+    ) -> Self {
         let plan = Plan::new(script.program());
-        reference.execute(&plan, strict, Profiler::new(script, &plan, false)).observer.finish()
+        reference
+            .execute(&plan, strict, Profiler::new(script, &plan, until, false))
+            .observer
+            .finish()
     }
 
     fn add(&mut self, operation: Operation, kind: Kind, circumstances: EnumSet<Circumstance>) {
@@ -124,9 +133,9 @@ fn parts(operation: Operation) -> &'static [Operation] {
 
 impl Trigger {
     /// The trigger of the fault that a shrunk script shows.
-    pub fn new(script: &Script, strict: bool) -> Self {
+    pub fn new(script: &Script, until: Option<Position>, strict: bool) -> Self {
         let plan = Plan::new(script.program());
-        let profiler = Profiler::new(script, &plan, true);
+        let profiler = Profiler::new(script, &plan, until, true);
         let mut profiler = Reference::default().execute(&plan, strict, profiler).observer;
         let mut calls = profiler.calls.take().unwrap_or_default();
         // A race is lost by the call that is preempted. But nearly every race has a release.
@@ -240,6 +249,9 @@ struct Profiler {
     statements: Vec<(*const Statement, bool)>,
     /// The operation of a statement that has begun, until a dealloc does.
     running: Option<Operation>,
+    /// As a [`Position`] counts them.
+    step: u64,
+    last_step: u64,
     is_unspecified: bool,
     /// How many pools each thread has open.
     pools: Vec<u32>,
@@ -248,7 +260,10 @@ struct Profiler {
 }
 
 impl Profiler {
-    fn new(script: &Script, plan: &Plan, keeps_calls: bool) -> Self {
+    fn new(script: &Script, plan: &Plan, until: Option<Position>, keeps_calls: bool) -> Self {
+        // A soak and a race run their steps again, or in other orders.
+        let runs_once = matches!(script, Script::Program(program) if program.race().is_none());
+        let until = until.filter(|it| runs_once && !it.in_cleanup && it.step > 0);
         let shapes = plan.features & (Feature::Threads | Feature::Races);
         let soak = matches!(script, Script::Soak { .. }).then_some(Feature::Soaks);
         let features = shapes | Features::from_iter(soak);
@@ -265,6 +280,8 @@ impl Profiler {
             deallocs: Vec::new(),
             statements: Vec::new(),
             running: None,
+            step: 0,
+            last_step: until.map_or(u64::MAX, |it| it.step),
             is_unspecified: false,
             pools: vec![0; plan.slots(Sort::Thread) + 1],
             thread: 0,
@@ -393,6 +410,7 @@ impl Observer for Profiler {
 
     fn event(&mut self, event: Event) -> bool {
         match event {
+            _ if self.step > self.last_step => {}
             Event::Enter(call) => self.enter(call),
             Event::Dealloc(object) => {
                 self.running = None;
@@ -411,6 +429,7 @@ impl Observer for Profiler {
     }
 
     fn step(&mut self, step: Option<Step>) {
+        self.step += u64::from(self.deallocs.is_empty());
         if let Some(Step { statement, .. }) = step {
             self.statements.push((statement, matches!(statement, Statement::Side(_))));
             self.running = statement.operation();

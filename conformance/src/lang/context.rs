@@ -14,6 +14,7 @@ pub struct Context {
     pub on_thread: bool,
     pub in_run_loop: bool,
     pub in_repeat: bool,
+    pub in_lock: bool,
     pub in_race: bool,
     pub in_side: bool,
 }
@@ -34,7 +35,8 @@ impl Context {
             Statement::Repeat { .. } => Self { in_repeat: true, ..self },
             Statement::Race(_) => Self { in_race: true, ..self },
             Statement::Side(_) => Self { in_side: true, ..self },
-            Statement::Do { .. } | Statement::Synchronized { .. } | Statement::Expect(_) => self,
+            Statement::Synchronized { .. } => Self { in_lock: true, ..self },
+Statement::Do { .. } | Statement::Expect(_) => self,
         }
     }
 
@@ -54,7 +56,7 @@ impl Context {
         let is_body_of_immortal = matches!(statement, Statement::New { kind, body, .. } if !kind.is_mortal() && !body.is_empty());
         let race = if let Statement::Race(race) = statement { Some(race) } else { None };
         let is_nested =
-            self.in_dealloc || self.on_thread || self.in_run_loop || self.in_repeat || self.in_race;
+            self.in_dealloc || self.on_thread || self.in_run_loop || self.in_repeat || self.in_lock || self.in_race;
         let objections = [
             (uses_i && !self.in_repeat, "`i` has a value only inside `repeat`"),
             (

@@ -42,6 +42,7 @@ pub const ALL: &[Scenario] = scenarios![
     "14-tagged-pointer",
     "15-unused-pool",
     "autorelease-in-dealloc",
+    "objects-that-own",
     "past-16-bits",
     "pop-skips-boundaries",
     "self-in-dealloc",

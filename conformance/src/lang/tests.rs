@@ -21,6 +21,7 @@ fn with_file<T>(bytes: &[u8], load: impl FnOnce(&Path) -> T) -> T {
 
 #[rstest]
 #[case(STORED)]
+#[case(include_str!("../../tests/stored/members.arc"))]
 #[case(include_str!("../../tests/stored/scheduled-race.arc"))]
 #[case(include_str!("../../tests/stored/soak.arc"))]
 fn stored_scripts_print_as_they_were_written(#[case] text: &str) {
@@ -133,6 +134,7 @@ fn a_brace_may_start_a_line_and_a_name_may_change_case() {
 #[case("a = new { w = weak self[2] }", "1:25: expected a number from 0 to 1")]
 #[case("a = new; attach a.i nil", "1:10: `i` has a value only inside `repeat`")]
 #[case("a = new; attach a.key nil", "1:19: expected a number from 0 to")]
+#[case("a = new; synchronize a { race { side { } side { } } }", "1:26: a race cannot be inside")]
 #[case("attached result", "1:1: `result` is borrowed, so nothing would keep it")]
 #[case(
     "a = new; race { side { set-class a } side { } }",

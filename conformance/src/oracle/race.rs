@@ -135,20 +135,17 @@ impl<'a> Search<'_, 'a> {
 
     /// The returns of the atomic calls that may take effect before the next event.
     fn running_calls(&self, state: &State) -> Vec<usize> {
-        // For each side, how many calls it has begun since then, until its running call returns.
-        let (mut depths, mut returns) = ([Some(0); Race::MAX_SIDES + 1], Vec::new());
-        for (index, &(side, later)) in self.events.iter().enumerate().skip(state.next) {
-            let Some(depth) = &mut depths[side] else { continue };
-            if let Event::Enter(_) = later {
-                *depth += 1;
-            } else if let Event::Leave(call, _) = later {
-                let is_running = *depth == 0;
-                *depth -= 1;
-                if is_running {
-                    depths[side] = None;
-                    let is_new = index > state.next && !state.early.contains(&index);
-                    returns.extend((is_atomic(call) && is_new).then_some(index));
-                }
+        let (mut seen, mut returns) = (0_u32, Vec::new());
+        for (index, &(other, later)) in self.events.iter().enumerate().skip(state.next) {
+            // A thread whose next start or return is a return is in a call.
+            if matches!(later, Event::Enter(_) | Event::Leave(..)) && seen & 1 << other == 0 {
+                seen |= 1 << other;
+                let can_move = matches!(later, Event::Leave(call, _) if is_atomic(call));
+                let is_new = index > state.next && !state.early.contains(&index);
+                returns.extend((can_move && is_new).then_some(index));
+            }
+            if seen.count_ones() as usize == Race::MAX_SIDES {
+                break;
             }
         }
         returns

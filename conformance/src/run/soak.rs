@@ -2,16 +2,23 @@
 //!
 //! The heap is measured in bytes, never in time, so load cannot raise an alarm. Each window of
 //! repeats is twice as long as the last. A cache fills and then a window is flat, which passes;
-//! only growth in every window, up to a total that no cache reaches, is a leak.
+//! only growth in every window, up to a total that no cache reaches, is a leak. A port that searches
+//! what it has leaked would take hours to get there, so that counts as a leak sooner.
 
 use super::execute::Options;
 use super::{Checker, Evidence, verdict};
 use crate::lang::{Plan, Program, Statement, Var};
 use crate::port::Port;
 use crate::trace::{Check, Failure, Position, Rule, Symptom};
+use cpu_time::ThreadTime;
+use std::time::Duration;
 
 /// Less growth than this, in bytes for each repeat, cannot be a lost pointer or allocation.
 const FLAT: u64 = 4;
+
+/// A port is choking on its heap once a window takes this much processor time, and each repeat so
+/// many times as long as in the first window.
+const CHOKED: (Duration, u32) = (Duration::from_secs(3), 32);
 
 impl Evidence {
     /// The growth, in bytes, that makes a leak.
@@ -81,11 +88,16 @@ impl<P: Port + Sync> Checker<'_, P> {
             Ok(measure())
         };
         let mut window = u64::from(repeats.max(1));
+        let began = ThreadTime::now();
         let mut start = run(plan, window)?;
+        let first_repeat = began.elapsed().div_f64(window as f64);
         let (mut heap, mut windows) = (start, 0);
         self.progress().exercise(Rule::SafetyLeak, 1);
         loop {
+            let began = ThreadTime::now();
             let growth = run(plan, window)?.saturating_sub(heap);
+            let is_choked =
+                began.elapsed() > CHOKED.0.max((first_repeat * CHOKED.1).mul_f64(window as f64));
             if growth < FLAT * window {
                 return Ok(());
             }
@@ -97,7 +109,7 @@ impl<P: Port + Sync> Checker<'_, P> {
             }
             heap += growth;
             windows += 1;
-            if heap - start >= self.evidence.leak() && windows >= 3 {
+            if (heap - start >= self.evidence.leak() || is_choked) && windows >= 3 {
                 return Err(leak((growth + window / 2) / window, heap - start));
             }
             window *= 2;

@@ -7,7 +7,7 @@ use crate::lang::{
     Context, Feature, Features, Operation, Plan, Program, Script, Statement, Var, spell_out_cleanup,
 };
 use crate::run::{Evidence, Reference, Strictness};
-use crate::trace::{Failure, Rule, Symptom};
+use crate::trace::{Failure, Poison, Rule, Symptom};
 use std::cell::Cell;
 use std::time::Instant;
 
@@ -30,6 +30,8 @@ pub(super) struct Replayer<'w> {
     pub worker: &'w mut Worker,
     pub strictness: Strictness,
     pub evidence: Evidence,
+    /// That of the failure which it is working on. Until there is one, each is tried.
+    poison: Option<Poison>,
     /// What its runs have cost, in units of about a millisecond on a usual port.
     pub work: u64,
     /// Whether shrinking has stopped at its limit.
@@ -38,16 +40,21 @@ pub(super) struct Replayer<'w> {
 
 impl<'w> Replayer<'w> {
     pub fn new(worker: &'w mut Worker, strictness: Strictness, evidence: Evidence) -> Self {
-        Self { worker, strictness, evidence, work: 0, was_cut_short: false }
+        Self { worker, strictness, evidence, poison: None, work: 0, was_cut_short: false }
     }
 
     pub fn check(&mut self, script: &Script) -> Result<Option<Failure>, Error> {
         // Many failures shrink by way of the same scripts. Only a parallel race is left to luck.
-        let key = (script.to_string(), self.strictness, self.evidence);
+        let key = (script.to_string(), self.strictness, self.evidence, self.poison);
         if let Some(verdict) = self.worker.verdicts.get(&key) {
             return Ok(verdict.clone());
         }
-        let failure = self.worker.check(script, self.strictness, self.evidence)?;
+        let failure = match self.poison {
+            Some(poison) => {
+                self.worker.check_under(poison, script, self.strictness, self.evidence)?
+            }
+            None => self.worker.check(script, self.strictness, self.evidence)?,
+        };
         if self.worker.tally.rounds == 0 && key.0.len() <= REMEMBERED {
             self.worker.verdicts.insert(key, failure.clone());
         }
@@ -72,6 +79,7 @@ impl<'w> Replayer<'w> {
         script: &Script,
         failed: &FailedCase,
     ) -> Result<Option<(Script, Failure)>, Error> {
+        self.poison = Some(failed.batch.poison());
         let mut attempts = variations(script);
         if matches!(script, Script::Program(program) if program.race().is_none()) {
             attempts.push(with_history(failed));
@@ -98,6 +106,7 @@ impl<'w> Replayer<'w> {
         is_alike: Likeness,
         limit: Limit,
     ) -> Result<(Script, Failure), Error> {
+        self.poison = Some(failure.poison);
         let (start, mut lost) = (Cell::new(None), None);
         // A schedule would not fit the script once that has changed.
         script.program_mut().race_mut().into_iter().for_each(|race| race.schedule.clear());

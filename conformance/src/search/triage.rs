@@ -162,7 +162,7 @@ impl<'c> Triage<'c> {
             {
                 continue;
             }
-            let profile = self.profile(&script);
+            let profile = self.profile(&script, &failed.failure);
             let is_explained = self.explanation(&profile, rule).is_some();
             let key = (symptom, rule, is_explained);
             let allowed = match (is_explained, self.work_in_vain < MOST_IN_VAIN) {
@@ -204,8 +204,8 @@ impl<'c> Triage<'c> {
         Ok(())
     }
 
-    fn profile(&self, script: &Script) -> Profile {
-        Profile::new(script, self.campaign.strict, &self.reference)
+    fn profile(&self, script: &Script, failure: &Failure) -> Profile {
+        Profile::new(script, Some(failure.position), self.campaign.strict, &self.reference)
     }
 
     /// The fault that a failure is put down to. One that the user has not selected explains none
@@ -242,7 +242,7 @@ impl<'c> Triage<'c> {
             for is_alike in [Failure::resembles, stays_a_violation] {
                 replayer.was_cut_short = false;
                 found = replayer.shrink(found, self.features, is_alike, limit)?;
-                let known = self.explanation(&self.profile(&found.0), found.1.rule);
+                let known = self.explanation(&self.profile(&found.0, &found.1), found.1.rule);
                 if known.is_some_and(|known| !improves_on(&found.0, &self.faults[known].finding)) {
                     return Ok(Err(replayer.work));
                 }
@@ -285,7 +285,7 @@ impl<'c> Triage<'c> {
         mode: usize,
         strictness: Strictness,
     ) -> Result<Fault, Error> {
-        let mut trigger = Trigger::new(&script, self.campaign.strict);
+        let mut trigger = Trigger::new(&script, Some(failure.position), self.campaign.strict);
         let features = workers.description().features;
         let mut replayer = Replayer::new(&mut workers.modes()[mode], strictness, self.evidence);
         // A runtime has a path for each kind, so a fault of any other kind is one of its own.
@@ -308,7 +308,7 @@ impl<'c> Triage<'c> {
                 modes.push(names[other].into());
             }
         }
-        let profile = self.profile(&script);
+        let profile = self.profile(&script, &failure);
         let finding = Finding {
             cause: failure.rule.is_binding().then(|| trigger.cause.clone()),
             modes,

@@ -77,6 +77,17 @@ pub enum Check {
     Returns,
 }
 
+/// What malloc fills memory with in a worker. Each shows faults that the other hides. The numbers
+/// are glibc's `M_PERTURB`, whose low byte fills freed memory and whose complement fills fresh memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Poison {
+    /// A pointer that is read from either is unmapped.
+    #[default]
+    Pattern = 0xA5,
+    /// Fresh memory has every flag set and every count about to overflow. Freed memory is zeros.
+    Ones = 0x100,
+}
+
 /// A place in a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
@@ -102,6 +113,7 @@ pub struct Failure {
     /// Places in the port's code, such as where it crashed or was preempted.
     pub stacks: Box<[Stack]>,
     pub(crate) check: Check,
+    pub(crate) poison: Poison,
     /// The schedule under which a race was lost, unless that was in a parallel run.
     pub(crate) schedule: Box<[Turn]>,
 }
@@ -132,8 +144,8 @@ impl Failure {
         position: Position,
     ) -> Self {
         let (expected, observed) = (expected.into(), observed.into());
-        let (stacks, schedule) = Default::default();
-        Self { rule, symptom, expected, observed, position, stacks, check, schedule }
+        let (stacks, schedule, poison) = Default::default();
+        Self { rule, symptom, expected, observed, position, stacks, check, poison, schedule }
     }
 
     /// Adds `stacks`, after the schedule of any race that was running, and where it was preempted.

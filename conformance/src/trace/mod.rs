@@ -9,7 +9,7 @@ mod progress;
 mod rule;
 
 pub use event::{Call, Event, Member, Object, Observer, Slot, Step};
-pub use failure::{Check, Failure, Position, Stack, Symptom};
+pub use failure::{Check, Failure, Poison, Position, Stack, Symptom};
 pub use known::KnownFailures;
 pub use naming::Naming;
 pub use progress::{Gauge, Progress, Tally, Words};

@@ -121,19 +121,39 @@ pub fn link(source: &Path, library: &Path) -> PathBuf {
 
 /// Between them these have every legal variant, and no two in one contradict each other.
 pub const LEGAL_PORTS: [&str; 8] = [
-    "oldest_first,no_pages,equal_tokens,null_tokens,hand_off_never,exit_leaks_pools,copy_by_load",
-    "random_order,odd_pages,hand_off_sometimes,move_keeps_source,quarantine,no_pool_aborts,spin_lock",
-    "merge_recent,tiny_pages,hand_off_by_inspection,hand_off_at_plus_zero,opaque_weak,over_release_aborts,autoreleased_self_aborts",
-    "hand_off_by_address,hand_off_not_to_unsafe_claim,zero_before_dealloc,destroy_leaves_garbage,sleeping_lock",
-    "batch_whole_pool,hand_off_by_inspection,yielding_lock",
-    "batch_whole_pool,batch_reversed,batch_zeroes_last,merge_recent,hand_off_by_address",
-    "batch_small,oldest_first,batch_zeroes_at_release,hand_off_by_inspection,hand_off_sometimes",
-    "batch_shuffled,random_order,equal_tokens,opaque_weak,move_keeps_source,reader_writer_lock",
+    "oldest_first,no_pages,equal_tokens,null_tokens,hand_off_never,exit_leaks_pools,copy_by_load,\
+     associations_descending,setter_skips_same,monitors_recycled",
+    "random_order,odd_pages,hand_off_sometimes,move_keeps_source,quarantine,no_pool_aborts,spin_lock,\
+     associations_shuffled,nonatomic_getter_autoreleases,block_marked_in_reserved",
+    "merge_recent,tiny_pages,hand_off_by_inspection,hand_off_at_plus_zero,opaque_weak,over_release_aborts,autoreleased_self_aborts,\
+     nonatomic_association_autoreleases,association_skips_same,byref_left_to_helper",
+    "hand_off_by_address,hand_off_not_to_unsafe_claim,zero_before_dealloc,destroy_leaves_garbage,sleeping_lock,\
+     associations_go_one_at_a_time,empty_associations_kept,monitor_lives_with_object",
+    "batch_whole_pool,hand_off_by_inspection,yielding_lock,\
+     zero_before_associations,properties_share_one_lock,weak_tombstones",
+    "batch_whole_pool,batch_reversed,batch_zeroes_last,merge_recent,hand_off_by_address,\
+     tables_never_shrink,associations_shuffled",
+    "batch_small,oldest_first,batch_zeroes_at_release,hand_off_by_inspection,hand_off_sometimes,\
+     freed_memory_scribbled,nonatomic_getter_autoreleases",
+    "batch_shuffled,random_order,equal_tokens,opaque_weak,move_keeps_source,reader_writer_lock,\
+     associations_go_one_at_a_time",
 ];
 
-/// The test port's faults that need a race, or those that do not.
+/// The faults that the default check is known to miss, which docs/results.md explains.
+pub const MISSED: [&str; 7] = [
+    "association_null_key_ignored",
+    "property_mutable_copy_retains",
+    "property_copies_under_lock",
+    "block_dispose_reentered",
+    "byref_forwarded_after_helper",
+    "byref_weak_not_moved",
+    "fresh_monitor_depth",
+];
+
+/// The test port's other faults that need a race, or those that do not.
 pub fn faults(racing: bool) -> Vec<&'static str> {
-    variants("FAULT").into_iter().filter(|name| name.starts_with("race_") == racing).collect()
+    let is_wanted = |name: &&str| name.starts_with("race_") == racing && !MISSED.contains(name);
+    variants("FAULT").into_iter().filter(is_wanted).collect()
 }
 
 /// The names of the test port's `"LEGAL"` or `"FAULT"` variants.

@@ -3,6 +3,7 @@
 //! Each sample is taken in a fresh process, so that no two ports share symbols or a heap. The ports
 //! take turns, one sample at a time, so that a change in the machine's load falls on all alike.
 
+mod owning;
 mod rows;
 mod timer;
 mod timings;

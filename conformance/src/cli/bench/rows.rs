@@ -28,6 +28,12 @@ pub enum Work {
     CrowdedWeakVariables,
     CrowdedSharedRetainRelease,
     CrowdedSharedWeakLoad,
+    Associations,
+    AssociationGet,
+    PropertySet,
+    PropertyGet,
+    Synchronize,
+    BlockLife,
 }
 
 /// Names the function in [`waits`](super::waits) that times a row's calls.
@@ -214,6 +220,48 @@ pub const ROWS: &[Row] = &[
         sizes: &[],
         needs: WEAK,
         timing: Timing::Loop(Work::CrowdedSharedWeakLoad),
+    },
+    Row {
+        name: "associations",
+        unit: "an association's life (set, get, teardown), SIZE on each new owner",
+        sizes: &[1, 8, 300],
+        needs: enum_set!(Attach | Associations | Pools),
+        timing: Timing::Loop(Work::Associations),
+    },
+    Row {
+        name: "association-get",
+        unit: "get an atomic association, and its share of the pop",
+        sizes: &[],
+        needs: enum_set!(Attach | Associations | Pools),
+        timing: Timing::Loop(Work::AssociationGet),
+    },
+    Row {
+        name: "property-set",
+        unit: "set an atomic property, alternating two objects",
+        sizes: &[],
+        needs: enum_set!(Properties),
+        timing: Timing::Loop(Work::PropertySet),
+    },
+    Row {
+        name: "property-get",
+        unit: "get an atomic property, and its share of the pop",
+        sizes: &[],
+        needs: enum_set!(Properties | Pools),
+        timing: Timing::Loop(Work::PropertyGet),
+    },
+    Row {
+        name: "synchronize",
+        unit: "lock and unlock an object",
+        sizes: &[],
+        needs: enum_set!(Synchronize),
+        timing: Timing::Loop(Work::Synchronize),
+    },
+    Row {
+        name: "block",
+        unit: "copy a stack block to the heap, and release it",
+        sizes: &[],
+        needs: enum_set!(Block),
+        timing: Timing::Loop(Work::BlockLife),
     },
     Row {
         name: "wait-after-waking",

@@ -49,6 +49,12 @@ pub fn run<P: Port + Sync>(port: &P, work: Work, size: usize, rounds: usize) -> 
         Work::CrowdedWeakVariables => crowded(port, |t, _| t.weak_lives(1, size, rounds)),
         Work::CrowdedSharedRetainRelease => crowded(port, |t, o| t.retain_release(o, units)),
         Work::CrowdedSharedWeakLoad => crowded(port, |t, o| t.weak_load(o, units)),
+        Work::Associations => alone(&|t| t.with_object(|o| t.associations(o, size, rounds))),
+        Work::AssociationGet => alone(&|t| t.with_object(|o| t.association_get(o, units))),
+        Work::PropertySet => alone(&|t| t.with_object(|o| t.property_set(o, units))),
+        Work::PropertyGet => alone(&|t| t.with_object(|o| t.property_get(o, units))),
+        Work::Synchronize => alone(&|t| t.with_object(|o| t.synchronize(o, units))),
+        Work::BlockLife => alone(&|t| t.block_lives(units)),
     };
     Ok(Sample { units, elapsed: tally.check()? })
 }
@@ -69,7 +75,7 @@ impl Tally {
             created == deallocated,
             "{created} objects were created, but {deallocated} deallocated"
         );
-        ensure!(wrong_loads == 0, "{wrong_loads} weak loads gave the wrong value");
+        ensure!(wrong_loads == 0, "{wrong_loads} loads gave the wrong value");
         Ok(elapsed)
     }
 
@@ -247,8 +253,13 @@ impl<'a, P: Port> Thread<'a, P> {
 
     #[inline]
     pub fn create(&self) -> Id {
+        self.create_of_kind(Kind::Plain)
+    }
+
+    #[inline]
+    pub fn create_of_kind(&self, kind: Kind) -> Id {
         self.created.update(|count| count + 1);
-        self.port.new_object(Kind::Plain, Life(1))
+        self.port.new_object(kind, Life(1))
     }
 
     pub fn with_object(&self, body: impl FnOnce(Id) -> Duration) -> Duration {
@@ -260,7 +271,7 @@ impl<'a, P: Port> Thread<'a, P> {
     }
 
     #[inline]
-    fn in_pool<T>(&self, body: impl FnOnce() -> T) -> T {
+    pub fn in_pool<T>(&self, body: impl FnOnce() -> T) -> T {
         let pool = self.port.push();
         let result = body();
         // SAFETY: B1.
@@ -278,7 +289,7 @@ impl<'a, P: Port> Thread<'a, P> {
     }
 
     #[inline]
-    fn expect(&self, loaded: Id, expected: Id) {
+    pub fn expect(&self, loaded: Id, expected: Id) {
         if loaded != expected {
             self.wrong_loads.update(|count| count + 1);
         }
@@ -324,22 +335,23 @@ impl<'a, P: Port> Thread<'a, P> {
 
     fn return_claim(&self, times: usize) -> Duration {
         // Without a hand-off the objects die at a pop, which is then part of the work.
+        self.timed_with_pops(times, || {
+            // SAFETY: B1.
+            unsafe {
+                let claimed =
+                    self.port.return_and_claim(self.create(), Return::Autorelease, Claim::Retain);
+                self.port.release(claimed);
+            }
+        })
+    }
+
+    /// Times `body`, and the pops that keep what it autoreleases from piling up.
+    #[inline]
+    pub fn timed_with_pops(&self, times: usize, body: impl Fn()) -> Duration {
         const IN_A_POOL: usize = 256;
-        let port = self.port;
         let mut left = times;
         timed(times.div_ceil(IN_A_POOL), || {
-            self.in_pool(|| {
-                for _ in 0..left.min(IN_A_POOL) {
-                    // SAFETY: B1.
-                    unsafe {
-                        port.release(port.return_and_claim(
-                            self.create(),
-                            Return::Autorelease,
-                            Claim::Retain,
-                        ))
-                    };
-                }
-            });
+            self.in_pool(|| (0..left.min(IN_A_POOL)).for_each(|_| body()));
             left = left.saturating_sub(IN_A_POOL);
         })
     }

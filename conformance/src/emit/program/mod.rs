@@ -210,7 +210,7 @@ impl Translator<'_> {
             let own =
                 self.statement(statement, number, index.checked_sub(1).map(|it| &statements[it]));
             // An inner block has already accounted for its own statements.
-            let is_block = matches!(statement, Statement::Repeat { .. } | Statement::RunLoop(_));
+            let is_block = matches!(statement, Statement::Repeat { .. } | Statement::RunLoop(_) | Statement::Synchronized { .. });
             let texts = [before, if is_block { "" } else { &own }, after];
             self.uses_i |= self.loops == 0 && texts.iter().any(|text| mentions(text, "i"));
             code += &format!("{before}{own}{after}");
@@ -224,7 +224,8 @@ impl Translator<'_> {
         number: Number,
         previous: Option<&Statement>,
     ) -> String {
-        if self.runs[number].is_empty() {
+        let needs_a_call = matches!(statement, Statement::New { .. } | Statement::On { .. });
+        if self.runs[number].iter().all(|run| needs_a_call && run.was_skipped()) {
             walk(statement.body(), &mut |_| self.next += 1);
             return String::new();
         }
@@ -238,7 +239,10 @@ impl Translator<'_> {
                 self.irregular.extend((ranges > REGULAR).then_some(number));
                 code
             }
-            Statement::New { to, kind, body } => self.new_object(number, *to, *kind, body),
+            Statement::New { to, kind, body } => {
+let code = self.new_object(number, *to, *kind, body);
+self.unless_skipped(number, &code)
+}
             Statement::Repeat { times, stride, body } => {
                 self.loops += 1;
                 let body = self.block(body);
@@ -258,24 +262,17 @@ impl Translator<'_> {
                     .functions
                     .iter()
                     .any(|(name, body)| *name == function && mentions(body, "self"));
-                format!(
+                let code = format!(
                     "on_thread(&{}, {function}, {}, {context});\n",
                     self.variable(Sort::Thread, *thread),
                     if uses_self { "self" } else { "NULL" }
-                )
+                );
+                self.unless_skipped(number, &code)
             }
             Statement::Synchronized { object, body } => {
-                let lock = |entry_point| {
-                    let call =
-                        format!("{entry_point}({});\n", self.variable(Sort::Strong, *object));
-                    let runs = self.runs[number]
-                        .iter()
-                        .map(|run| (run.i, if run.call.is_some() { &call[..] } else { "" }));
-                    choose(&Vec::from_iter(runs))
-                };
-                let [(enter, ranges), (exit, _)] =
-                    [Operation::Synchronize, Operation::Unsynchronize].map(lock);
-                self.irregular.extend((ranges > REGULAR).then_some(number));
+                let object = self.variable(Sort::Strong, *object);
+                let [enter, exit] = [Operation::Synchronize, Operation::Unsynchronize].map(|call| self.unless_skipped(number, &format!("{call}({object});\n")));
+                self.uses_i |= self.loops == 0 && mentions(&enter, "i");
                 enter + &self.block(body) + &exit
             }
             Statement::RunLoop(body) => {
@@ -296,6 +293,14 @@ impl Translator<'_> {
             }
             Statement::Expect(_) => String::new(),
         }
+    }
+
+    /// `code`, in those runs of a statement that the executor did not skip.
+    fn unless_skipped(&mut self, number: Number, code: &str) -> String {
+        let runs = self.runs[number].iter().map(|run| (run.i, if run.was_skipped() { "" } else { code }));
+        let (code, ranges) = choose(&Vec::from_iter(runs));
+        self.irregular.extend((ranges > REGULAR).then_some(number));
+        code
     }
 
     fn new_object(&mut self, number: Number, to: Var, kind: Kind, body: &[Statement]) -> String {

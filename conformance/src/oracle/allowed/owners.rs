@@ -34,6 +34,9 @@ impl Judge<'_> {
             self.gain(call.object);
             self.exercise(keeping_rule(call.member()), call.object);
         }
+        if !call.member().is_slot {
+            self.bounds(call.owner()).history |= Rule::CountAttached;
+        }
         if !self.may_be_overtaken(call) {
             self.replace(call);
         }

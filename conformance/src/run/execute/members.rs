@@ -18,6 +18,8 @@ struct Known {
     /// The last value that was set, and the operation that set it.
     last: Ref,
     set_by: Option<Operation>,
+    /// Whether that counts among its owner's [`Links::values`].
+    is_linked: bool,
     /// Whether it was set while its owner's associations were being removed.
     may_be_removed: bool,
     /// A slot's memory, which the port is given.
@@ -50,9 +52,10 @@ impl Users {
 /// An object's place among owners and their values.
 #[derive(Clone, Copy)]
 pub(super) struct Links {
-    /// An owner ranks above all that it has ever owned, so no cycle forms.
+    /// An owner ranks above all that it owns, so no cycle forms.
     rank: i16,
-    has_owned: bool,
+    /// It owns no more mortal objects than this.
+    values: u32,
     pub was_owned: bool,
     pub has_slots: bool,
     /// Whether `objc_removeAssociatedObjects` is running on it.
@@ -64,7 +67,7 @@ pub(super) struct Links {
 impl Links {
     pub const NONE: Self = Self {
         rank: 0,
-        has_owned: false,
+        values: 0,
         was_owned: false,
         has_slots: false,
         is_detaching: false,
@@ -77,7 +80,11 @@ pub(super) struct Members {
     known: BTreeMap<Member, Known>,
     /// The objects whose locks are held, each with its thread.
     locks: Vec<(Object, usize)>,
+    /// The first immortal object and the first class, once they have been looked for.
+    singletons: [Option<Object>; 2],
     immortal_owners: BTreeSet<Object>,
+    /// The owners that have died in the running race, and still have values in their slots.
+    uncleared: Vec<Ref>,
     lowest_rank: i16,
     highest_rank: i16,
 }
@@ -127,8 +134,10 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
         match self.kind(owner) {
             // Each `new` of this kind gives the same object, which goes by its first number here.
             kind @ (Kind::Immortal | Kind::Class) => {
-                let first = self.objects.borrow().iter().position(|record| record.kind == kind)?;
-                Some(self.reference(Object(first as u32)))
+                let find = || self.objects.borrow().iter().position(|record| record.kind == kind);
+                let first = &mut self.members.borrow_mut().singletons[usize::from(kind == Kind::Class)];
+                *first = first.or_else(|| Some(Object(find()? as u32)));
+                first.map(|first| self.reference(first))
             }
             // A block's dispose helper has no `self`.
             kind => {
@@ -199,8 +208,7 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
             return self.skip();
         };
         let call = call_on(operation, owner, key, value.object);
-        let will_own = operation != Operation::AttachAssign && self.kind(value).is_mortal();
-        if !self.may_share(call) || will_own && !self.link(owner.object, value.object) {
+        if !self.may_share(call) || self.will_own(operation, value) && !self.link(owner.object, value.object) {
             return self.skip();
         }
         if !self.kind(owner).is_mortal() {
@@ -209,11 +217,20 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
         self.keeping(to, scope, || self.store(call, owner, value));
     }
 
+    fn will_own(&self, setter: Operation, value: Ref) -> bool {
+        setter != Operation::AttachAssign && self.kind(value).is_mortal()
+    }
+
     fn store(&self, call: Call, owner: Ref, value: Ref) {
         let (operation, member) = (call.operation, call.member());
         let slot = {
             let mut members = self.members.borrow_mut();
             let known = members.known.entry(member).or_default();
+            // The sets of a race may take effect in another order.
+            if known.is_linked && self.side.get() == 0 {
+                self.objects.borrow_mut()[owner.object.index()].links.values -= 1;
+            }
+            known.is_linked = self.will_own(operation, value);
             (known.last, known.set_by) = (value, Some(operation));
             known.may_be_removed = !member.is_slot && self.links(owner.object).is_detaching;
             Rc::clone(&known.bits)
@@ -266,6 +283,7 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
                 }
             }
         });
+        self.got.set(given);
         self.result.set(if is_owned { self.reference(given) } else { Ref::NIL });
     }
 
@@ -306,6 +324,10 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
     /// Releases what is in a dying object's slots, as the `.cxx_destruct` of ARC code does.
     #[cold]
     pub(super) fn clear_slots(&self, owner: Ref) {
+        // A side can be in only one call at a time, so the values are kept until the race has ended.
+        if self.overlap().is_some() {
+            return self.members.borrow_mut().uncleared.push(owner);
+        }
         for key in 0..SLOTS {
             let call = call_on(Operation::StoreSlot, owner, key, Object::NIL);
             let is_set = self
@@ -318,6 +340,11 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
                 self.store(call, owner, Ref::NIL);
             }
         }
+    }
+
+    pub(super) fn clear_slots_after_race(&self) {
+        let owners = std::mem::take(&mut self.members.borrow_mut().uncleared);
+        owners.into_iter().for_each(|owner| self.clear_slots(owner));
     }
 
     /// Whether this side of a race may make the call beside the other sides' calls, which is noted.
@@ -348,7 +375,7 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
         let (mut above, mut below) = (self.links(owner), self.links(value));
         if !above.was_owned {
             above.rank = above.rank.max(below.rank + 1);
-        } else if !below.has_owned {
+        } else if below.values == 0 {
             below.rank = below.rank.min(above.rank - 1);
         }
         let mut members = self.members.borrow_mut();
@@ -358,7 +385,7 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
             return false;
         }
         (members.lowest_rank, members.highest_rank) = (lowest, highest);
-        self.set_links(owner, Links { has_owned: true, ..above });
+        self.set_links(owner, Links { values: above.values + 1, ..above });
         self.set_links(value, Links { was_owned: true, ..below });
         true
     }

@@ -6,8 +6,8 @@
 //! Together they meet the precondition of every [`Port`] method.
 //!
 //! 1. **Objects.** An object that is passed to the port is null; owned by a strong variable;
-//!    in a dealloc that is running; or the thread's `result`, which a pool or hand-off keeps alive
-//!    and which every release, claim, pop and dealloc clears. `weak-unretained` passes one whose
+//!    in a dealloc that is running; or the thread's `result`, which a pool, hand-off or owner keeps
+//!    alive and which every release, set, claim, pop and dealloc clears. `weak-unretained` passes one whose
 //!    dealloc waits for it. No two sides of a race change one strong variable.
 //! 2. **Pools.** A token is popped only if its pool is open on this thread, and was pushed inside
 //!    the running dealloc body or run loop, if there is one.
@@ -41,9 +41,6 @@ use crate::port::{Activity, Claim, Id, Life, Port, listen};
 use crate::trace::{Call, Event, Object, Observer, Slot, Step};
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
-
-/// A dealloc that may be this deep inside others runs no body, so that no port overflows the stack.
-pub const MAX_DEALLOC_DEPTH: u32 = 600;
 
 /// How to run a program.
 #[derive(Clone, Copy, Debug)]
@@ -198,8 +195,9 @@ struct Executor<'a, P, O> {
     live: Cell<u32>,
     /// The deallocs since the last `expect dealloc`, if the program has `expect` lines.
     deallocs: RefCell<Vec<Object>>,
-    /// How deep the deallocs that are running may be, or 0 outside any body.
+    /// How many bodies are running, and how many owners' teardowns they may be inside.
     dealloc_depth: Cell<u32>,
+    teardown_depth: Cell<u32>,
     /// The object of this thread's innermost body.
     dying: Cell<Ref>,
     members: RefCell<members::Members>,
@@ -214,6 +212,8 @@ struct Executor<'a, P, O> {
     pools: RefCell<Vec<pools::Open>>,
     pushes: Cell<u32>,
     result: Cell<Ref>,
+    /// What the last getter gave. Perhaps only its owner keeps it, which another thread could change.
+    got: Cell<Object>,
     thread: Cell<usize>,
     /// The state of each thread that has started and is not running.
     parked: RefCell<Vec<Option<threads::Parked>>>,
@@ -255,6 +255,7 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
             live: 0.into(),
             deallocs: RefCell::default(),
             dealloc_depth: 0.into(),
+teardown_depth: 0.into(),
             dying: Ref::NIL.into(),
             members: RefCell::default(),
             pins: 0.into(),
@@ -263,6 +264,7 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
             pools: Vec::with_capacity(16).into(),
             pushes: 0.into(),
             result: Ref::NIL.into(),
+got: Object::NIL.into(),
             thread: 0.into(),
             parked: RefCell::default(),
             borrowed_thread: true.into(),

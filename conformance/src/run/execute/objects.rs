@@ -1,11 +1,16 @@
 //! Statements on objects and strong variables, and the dealloc callback.
 
 use super::members::Links;
-use super::{Executor, MAX_DEALLOC_DEPTH, Method, Ref, Scope};
+use super::{Executor, Method, Ref, Scope};
 use crate::lang::{Kind, Operand, Operation, Statement};
 use crate::port::{Id, Life, Listener, Port};
 use crate::trace::{Call, Event, Object, Observer, Rule, Slot};
 use std::cell::Cell;
+
+/// A dealloc this deep inside others runs no body, so that no port overflows the stack.
+const MAX_DEALLOC_DEPTH: u32 = 600;
+/// Nor does one that may be inside the teardowns of this many owners.
+const MAX_TEARDOWN_DEPTH: u32 = 2100;
 
 /// A level of dealloc takes far less stack than this, even unoptimised. Without that much, a
 /// deep one goes on in a new segment, since a caller's thread may have only 2 MiB.
@@ -271,7 +276,7 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
         let depth = self.dealloc_depth.get();
         // The owners above it may all be in teardown, which the executor does not see.
         let owners = if record.links.was_owned { self.members.borrow().longest_chain() } else { 0 };
-        if depth + owners >= MAX_DEALLOC_DEPTH {
+        if depth >= MAX_DEALLOC_DEPTH || self.teardown_depth.get() + owners > MAX_TEARDOWN_DEPTH {
             return self.skip();
         }
         let local = Cell::default();
@@ -279,12 +284,14 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
         let parent = self.dying.replace(dying);
         let scope =
             Scope { dying, parent, floor: self.depth(), ..Scope::outermost(&local, record.i) };
-        self.dealloc_depth.set(depth + owners + 1);
+        self.dealloc_depth.set(depth + 1);
+self.teardown_depth.update(|all| all + owners);
         stacker::maybe_grow(STACK_MARGIN, 8 * STACK_MARGIN, || {
             self.run(record.body, &scope);
             self.release_any(local.take());
         });
         self.dealloc_depth.set(depth);
+self.teardown_depth.update(|all| all - owners);
         self.dying.set(parent);
         self.result.take();
         if self.exiting.get() && depth == 0 {

@@ -58,6 +58,7 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
             self.halted.set(true);
         }
         self.resume(0);
+        self.clear_slots_after_race();
     }
 
     pub(super) fn side(&self, body: &'a [Statement], i: u32) {

@@ -68,6 +68,9 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
     }
 
     pub(super) fn switch_to(&self, thread: usize) {
+        if self.result.get().object == self.got.take() {
+            self.result.take();
+        }
         let mut parked = self.parked.borrow_mut();
         let length = parked.len().max(thread + 1);
         parked.resize_with(length, || None);

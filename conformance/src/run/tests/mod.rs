@@ -49,6 +49,7 @@ fn an_expect_line_that_does_not_hold_says_what_was_found(
 #[case::unbalanced_self("push p; a = new { release self; autorelease self }; release a", 2)]
 #[case::dying_block("a = new block { local = retain self; unsafe-claim self }; release a", 2)]
 #[case::cycles("a = new; b = new; attach a a; attach a b; attach b a", 2)]
+#[case::former_owner("a = new; b = new; attach a b; attach a nil; attach b a", 0)]
 #[case::cycle_of_slots("a = new; b = new; store a b; set b.1 a; attach-assign b a", 1)]
 #[case::owners_that_cannot("a = new tagged; b = new class; attach a b; store b a; attach nil a", 3)]
 #[case::dying_value("a = new; b = new { attach a self; store a self }; release b", 2)]
@@ -118,6 +119,21 @@ fn only_a_claim_that_directly_follows_its_return_is_handed_the_reference(
 ) {
     let script = parse(&format!("push p; a = new; {text}; expect count a {count}"));
     assert_eq!(Checker::new(&Builtin).check(&script, Strictness::Identical), Ok(()));
+}
+
+#[rstest]
+#[case::owner_dies_in_a_race("a = new; b = new; store a b; race { side { release a } side { release b } }")]
+#[case::another_thread_frees_what_was_got(
+    "push p; a = new; b = new; set a b; release b; get a; on t { set a nil }; c = retain result; expect c nil"
+)]
+#[case::deepest_chains(
+    "repeat 600 { b[i] = retain a; a = new { release b[i] } }; release a; expect live 0
+     repeat 500 { c = new; store c a; a = retain c }; release c; release a; expect live 0"
+)]
+fn a_hard_case_stays_valid_on_a_small_stack(#[case] text: &str) {
+    let check = || Checker::new(&Builtin).check(&parse(text), Strictness::Identical);
+    let thread = std::thread::Builder::new().stack_size(512 << 10);
+    assert_eq!(std::thread::scope(|scope| thread.spawn_scoped(scope, check).unwrap().join().unwrap()), Ok(()));
 }
 
 #[test]

@@ -18,7 +18,7 @@ pub use serve::serve;
 use crate::lang::Script;
 use crate::port::Description;
 use crate::run::{Evidence, Strictness};
-use crate::trace::{Failure, Rule, Symptom, Tally};
+use crate::trace::{Failure, Poison, Rule, Symptom, Tally};
 use protocol::{MEMORY_ERROR, MODE_VARIABLE, Reply, Request, Work, send};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -118,7 +118,7 @@ pub struct Worker {
     /// Where its last script first left the model, even if a worse failure followed.
     pub departure: Option<Failure>,
     /// Verdicts that need not be asked for again, by the text of their scripts.
-    pub verdicts: HashMap<(String, Strictness, Evidence), Option<Failure>>,
+    pub verdicts: HashMap<(String, Strictness, Evidence, Option<Poison>), Option<Failure>>,
     /// What it has loaded.
     pub description: Description,
 }
@@ -174,15 +174,31 @@ impl Worker {
         Ok(worker)
     }
 
-    /// Checks one script in a fresh process.
+    /// Checks one script under each poison that a check may have found it with.
     pub fn check(
         &mut self,
         script: &Script,
         strictness: Strictness,
         evidence: Evidence,
     ) -> Result<Option<Failure>, Error> {
+        let failure = self.check_under(Poison::Pattern, script, strictness, evidence)?;
+        let is_plain = matches!(script, Script::Program(program) if program.race().is_none());
+        match is_plain && failure.as_ref().is_none_or(|it| !it.rule.is_binding()) {
+            true => Ok(self.check_under(Poison::Ones, script, strictness, evidence)?.or(failure)),
+            false => Ok(failure),
+        }
+    }
+
+    /// Checks one script in a fresh process.
+    pub fn check_under(
+        &mut self,
+        poison: Poison,
+        script: &Script,
+        strictness: Strictness,
+        evidence: Evidence,
+    ) -> Result<Option<Failure>, Error> {
         let Reply { stopped, mut differences, .. } =
-            self.ask(Work::Script(script.clone(), strictness), evidence)?;
+            self.ask(Work::Script(script.clone(), strictness), evidence, poison)?;
         let mut failure = stopped.or(differences.pop()).map(|found| found.failure);
         if let Some(failure) = failure.as_mut().filter(|_| evidence == Evidence::Full) {
             self.name_frames(failure)?;
@@ -195,7 +211,8 @@ impl Worker {
     pub fn name_frames(&mut self, failure: &mut Failure) -> Result<(), Error> {
         if failure.stacks.iter().any(|stack| stack.frames.is_empty()) {
             let kept = (self.tally.clone(), self.departure.take());
-            let reply = self.ask(Work::Name(failure.stacks.to_vec()), Evidence::Full)?;
+            let reply =
+                self.ask(Work::Name(failure.stacks.to_vec()), Evidence::Full, Poison::Pattern)?;
             (self.tally, self.departure) = kept;
             failure.stacks = serde_json::from_value(reply.answer).unwrap_or_default();
         }
@@ -203,7 +220,8 @@ impl Worker {
     }
 
     pub fn check_batch(&mut self, batch: Batch, evidence: Evidence) -> Result<Reply, Error> {
-        self.ask(Work::Batch(batch), evidence)
+        let poison = batch.poison();
+        self.ask(Work::Batch(batch), evidence, poison)
     }
 
     /// Runs a task in a fresh process, and gives its answer, or how the process failed.
@@ -212,23 +230,28 @@ impl Worker {
         task: &impl Serialize,
     ) -> Result<Result<A, String>, Error> {
         let task = serde_json::to_value(task).expect("a task is plain data");
-        let reply = self.ask(Work::Task(task), Evidence::Full)?;
+        let reply = self.ask(Work::Task(task), Evidence::Full, Poison::Pattern)?;
         Ok(match reply.stopped {
             Some(found) => Err(found.failure.observed),
             None => serde_json::from_value(reply.answer).map_err(|error| error.to_string()),
         })
     }
 
-    fn ask(&mut self, work: Work, evidence: Evidence) -> Result<Reply, Error> {
+    fn ask(&mut self, work: Work, evidence: Evidence, poison: Poison) -> Result<Reply, Error> {
         const DOING: &str = "running a script";
         self.heed_interruption()?;
         _ = self.output.set_len(0);
-        let request = Request { work, evidence, wrapped: self.wrapped };
+        let request = Request { work, evidence, poison, wrapped: self.wrapped };
         send(self.socket.get_ref(), &request).map_err(|_| self.lost(DOING))?;
         let mut reply: Reply = self.receive(DOING, Duration::MAX)?;
         self.heed_interruption()?;
         self.tally = reply.tally.clone();
         self.departure = reply.departure.take();
+        reply
+            .stopped
+            .iter_mut()
+            .chain(&mut reply.differences)
+            .for_each(|found| found.failure.poison = poison);
         if let Some(Found { failure, .. }) = &mut reply.stopped
             && matches!(failure.symptom, Symptom::Crash | Symptom::Memory)
         {

@@ -1,6 +1,7 @@
 //! Has glibc's malloc fill fresh and freed memory, so that a port which reads either goes wrong.
 
 use crate::port::library::POISONED_HEAP;
+use crate::trace::Poison;
 use std::process::Command;
 
 /// Tells a worker to poison its heap.
@@ -13,14 +14,12 @@ pub fn ask_of(command: &mut Command) {
     command.env(VARIABLE, "1").env("GLIBC_TUNABLES", Vec::from_iter(tunables).join(":"));
 }
 
-/// Changes the pattern to all ones, if this worker was asked to poison. A port that dies of those
-/// while it loads could not be checked at all, so this comes after that.
-pub fn use_all_ones() {
-    // The low byte fills freed memory, and its complement fills fresh memory. Only all ones make
-    // every flag set and every count overflow, and no tunable can ask for that.
+/// Changes the poison, if this worker was asked for any. No tunable can ask for all ones, and a port
+/// that died of them while it loaded could not be checked at all.
+pub fn choose(poison: Poison) {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     if std::env::var_os(VARIABLE).is_some() {
         // SAFETY: `mallopt` has no precondition.
-        unsafe { libc::mallopt(libc::M_PERTURB, 0x100) };
+        unsafe { libc::mallopt(libc::M_PERTURB, poison as libc::c_int) };
     }
 }

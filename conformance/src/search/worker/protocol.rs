@@ -3,7 +3,7 @@
 use crate::generate::{Generator, Profile, Suite, Trigger};
 use crate::lang::Script;
 use crate::run::{Evidence, Reference, Strictness};
-use crate::trace::{Failure, Stack, Tally};
+use crate::trace::{Failure, Poison, Stack, Tally};
 use serde::{Deserialize, Serialize};
 use std::io::{self, Write};
 use std::ops::Range;
@@ -42,12 +42,19 @@ impl Batch {
 
     /// Whether this case is passed over.
     pub fn masks(&self, number: u64, script: &Script, reference: &Reference) -> bool {
-        let profile =
-            std::cell::LazyCell::new(|| Profile::new(script, self.generator.strict, reference));
+        let profile = std::cell::LazyCell::new(|| {
+            Profile::new(script, None, self.generator.strict, reference)
+        });
         let masked = |(trigger, odds): &(Trigger, u64)| {
             !(number / self.stride).is_multiple_of(*odds) && trigger.is_in(&profile)
         };
         self.masks.iter().any(masked)
+    }
+
+    /// About a quarter of the batches of programs have all ones. A batch keeps its end when it resumes.
+    pub fn poison(&self) -> Poison {
+        let is_chosen = self.suite == Suite::Programs && self.cases.end.count_ones() % 4 == 1;
+        if is_chosen { Poison::Ones } else { Poison::Pattern }
     }
 
     pub fn strictness(&self, number: u64) -> Strictness {
@@ -74,6 +81,7 @@ pub enum Work {
 pub struct Request {
     pub work: Work,
     pub evidence: Evidence,
+    pub poison: Poison,
     pub wrapped: bool,
 }
 

@@ -190,7 +190,7 @@ fn work<P: Port + Sync>(
     pipe: &PipeWriter,
     run_task: impl Fn(&P, &Value) -> Value,
 ) {
-    poison::use_all_ones();
+    poison::choose(request.poison);
     let tell = |message: Message| _ = send(pipe, &message);
     let found = |failure: &Failure| Found { case: progress.case.get(), failure: failure.clone() };
     let stop = |failure: &Failure| {
