@@ -93,6 +93,8 @@ static id capture(id value, int flags) {
 EXPORT id _Block_copy(id block) { return copy_object(block); }
 
 EXPORT id objc_retainBlock(id block) {
+    if (is(FAULT_retain_block_null_crashes) && !block) touch(block);
+    if (is(FAULT_retain_block_skips_heap) && block_kind(block) == HEAP_BLOCK) return block;
     return is(FAULT_block_not_copied_by_retain_block) ? retain(block) : copy_object(block);
 }
 

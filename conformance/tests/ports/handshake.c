@@ -121,9 +121,16 @@ static enum hand_off accept(id object, const void *after_claim, enum claim claim
     return take_pending(object, after_claim, claim) ? AT_PLUS_ONE : NO_HAND_OFF;
 }
 
-EXPORT id objc_autoreleaseReturnValue(id object) { return offer(object, RETURN_ADDRESS); }
+EXPORT id objc_autoreleaseReturnValue(id object) {
+    if (is(FAULT_return_null_crashes) && !object) touch(object);
+    id result = offer(object, RETURN_ADDRESS);
+    return is(FAULT_return_returns_null) ? NULL : result;
+}
 
 EXPORT id objc_retainAutoreleaseReturnValue(id object) {
+    if (is(FAULT_retain_return_null_crashes) && !object) touch(object);
+    if (is(FAULT_retain_return_only_retains)) return retain(object);
+    if (is(FAULT_retain_return_returns_null)) return offer(retain(object), RETURN_ADDRESS), NULL;
     if (is(FAULT_retain_return_skips_pending) && this_thread()->pending.object == object)
         return offer(object, RETURN_ADDRESS);
     if (!offers_plus_zero()) return offer(retain(object), RETURN_ADDRESS);
@@ -133,6 +140,8 @@ EXPORT id objc_retainAutoreleaseReturnValue(id object) {
 
 EXPORT id objc_retainAutoreleasedReturnValue(id object) {
     bool owned = accept(object, RETURN_ADDRESS, CLAIM) == AT_PLUS_ONE;
+    if (is(FAULT_claim_never_retains)) return object;
+    if (is(FAULT_claim_returns_null) && !owned) return retain(object), NULL;
     return owned && !is(FAULT_claim_retains_hand_off) ? object : retain(object);
 }
 
@@ -142,7 +151,9 @@ EXPORT id objc_claimAutoreleasedReturnValue(id object) {
 }
 
 EXPORT id objc_unsafeClaimAutoreleasedReturnValue(id object) {
+    if (is(FAULT_unsafe_claim_null_crashes) && !object) touch(object);
     enum hand_off hand_off = accept(object, RETURN_ADDRESS, UNSAFE_CLAIM);
+    if (is(FAULT_unsafe_claim_returns_null) && !hand_off) return NULL;
     if (hand_off && is(LEGAL_hand_off_not_to_unsafe_claim))
         return autorelease(hand_off == AT_PLUS_ONE ? object : retain(object));
     bool owned = hand_off == AT_PLUS_ONE || is(FAULT_unsafe_claim_always_releases) ||

@@ -235,7 +235,9 @@ bool release_without_dealloc(id object) {
 }
 
 EXPORT id objc_retain(id object) {
-    return is(FAULT_block_copied_by_retain) ? copy_object(object) : retain(object);
+    if (is(FAULT_retain_null_crashes) && !object) touch(object);
+    id result = is(FAULT_block_copied_by_retain) ? copy_object(object) : retain(object);
+    return is(FAULT_retain_returns_null) ? NULL : result;
 }
 
 EXPORT void objc_release(id object) {

@@ -164,6 +164,7 @@ static void drain(struct thread *thread, size_t mark) {
 
 EXPORT void *objc_autoreleasePoolPush(void) {
     struct thread *thread = this_thread();
+    thread->just_popped = false;
     if (!is(FAULT_return_enters_inner_pool)) settle_pending(thread);
     if (is(FAULT_deep_pools_ignored) && thread->open_pools == 1000) return IGNORED_POOL;
     thread->open_pools++;
@@ -185,18 +186,25 @@ EXPORT void objc_autoreleasePoolPop(void *token) {
         stack_raise(&thread->stack, --mark - 1);
 
     drain(thread, mark);
+    thread->just_popped = true;
     thread->open_pools--;
     if (is(FAULT_leak_empty_boundary) && empty) return;
     stack_truncate(&thread->stack, mark - boundary_slots());
     if (is(LEGAL_equal_tokens)) thread->floor = mark;
 }
 
-EXPORT id objc_autorelease(id object) { return autorelease(object); }
+EXPORT id objc_autorelease(id object) {
+    if (is(FAULT_pop_leaves_no_pool) && this_thread()->just_popped) return object;
+    return autorelease(object);
+}
 
 EXPORT id objc_retainAutorelease(id object) {
+    if (is(FAULT_retain_autorelease_null_crashes) && !object) touch(object);
+    if (is(FAULT_retain_autorelease_only_retains)) return retain(object);
     if (is(FAULT_retain_autorelease_skips_repeat) && newest_entry_is(&this_thread()->stack, object))
         return autorelease(object);
-    return autorelease(retain_racy_if(object, is(FAULT_race_fused_retain)));
+    id result = autorelease(retain_racy_if(object, is(FAULT_race_fused_retain)));
+    return is(FAULT_retain_autorelease_returns_null) ? NULL : result;
 }
 
 // A later destructor that uses a pool makes a new state, and so brings this function back.

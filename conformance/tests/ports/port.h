@@ -185,6 +185,7 @@ struct thread {
     unsigned drains;    // How many are running.
     size_t drains_begun;
     bool exiting;
+    bool just_popped; // No push has followed the last pop.
 };
 
 struct thread *this_thread(void);

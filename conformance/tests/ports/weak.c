@@ -68,7 +68,8 @@ static id store(weak *variable, id object) {
     id new = storable(object);
     if (is(FAULT_store_dying_keeps_old) && new != object) return NULL;
     void *old = lock_both(variable, new);
-    if (!(is(FAULT_store_keeps_old_target) && new)) detach(variable, old);
+    if (!is(new ? FAULT_store_keeps_old_target : FAULT_store_null_stays_registered))
+        detach(variable, old);
     id stored = is(FAULT_store_same_unregisters) && old == new ? new : assign(variable, new);
     unlock_both(old, new);
     if (is(FAULT_race_store_rereads_result)) return *variable;
@@ -97,7 +98,10 @@ static id init_weak(weak *variable, id object) {
     if (is(FAULT_init_reads_destination)) return store(variable, object);
     if (is(FAULT_init_null_writes_nothing) && !object) return NULL;
     id new = storable(object);
+    if (is(FAULT_init_dying_writes_nothing) && new != object) return NULL;
+    if (is(FAULT_init_not_registered)) return *variable = new;
     if (!(is(FAULT_init_trusts_equal_bits) && *variable == new)) new = initialise(variable, new);
+    if (is(FAULT_init_returns_null)) return NULL;
     return is(FAULT_store_dying_returns_it) ? object : new;
 }
 
@@ -150,7 +154,9 @@ static void copy_by_load(weak *destination, weak *source) {
 static void copy(weak *destination, weak *source) {
     set_initialised(destination, true);
     if (is(FAULT_zeroed_source_copies_nothing) && lacks_init(source)) return;
+    if (is(FAULT_copy_reads_destination)) store(destination, NULL);
     if (is(LEGAL_copy_by_load)) copy_by_load(destination, source);
+    else if (is(FAULT_copy_keeps_reference)) initialise(destination, load_retained(source));
     else if (is(FAULT_race_copy)) initialise(destination, unless_dying(*source));
     else if (is(FAULT_copy_not_registered)) *destination = *source;
     else {
@@ -165,9 +171,10 @@ static void move(weak *destination, weak *source) {
     if (is(FAULT_zeroed_source_copies_nothing) && lacks_init(source)) return;
     if (is(FAULT_move_reads_destination)) store(destination, NULL);
     void *bits = lock_variable(source);
-    copy_bits(destination, bits);
+    if (is(FAULT_move_not_registered)) *destination = bits;
+    else copy_bits(destination, bits);
     if (!is(FAULT_move_source_stays_registered)) detach(source, bits);
-    *source = NULL;
+    if (!is(FAULT_move_source_dangles)) *source = NULL;
     unlock_stripe(bits);
 }
 
@@ -179,7 +186,11 @@ EXPORT id objc_storeWeak(weak *variable, id object) { return store_weak(variable
 
 EXPORT id objc_storeWeakOrNil(weak *variable, id object) { return store_weak(variable, object); }
 
-EXPORT id objc_loadWeakRetained(weak *variable) { return load_retained(variable); }
+EXPORT id objc_loadWeakRetained(weak *variable) {
+    id object = load_retained(variable);
+    if (is(FAULT_load_not_retained)) release(object);
+    return object;
+}
 
 EXPORT id objc_loadWeak(weak *variable) {
     id object = load_retained(variable);
@@ -188,7 +199,9 @@ EXPORT id objc_loadWeak(weak *variable) {
     return object;
 }
 
-EXPORT void objc_copyWeak(weak *destination, weak *source) { copy(destination, source); }
+EXPORT void objc_copyWeak(weak *destination, weak *source) {
+    (is(FAULT_copy_clears_source) ? move : copy)(destination, source);
+}
 
 EXPORT void objc_moveWeak(weak *destination, weak *source) {
     if (is(LEGAL_move_keeps_source)) copy(destination, source);
