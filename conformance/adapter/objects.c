@@ -16,6 +16,6 @@ static void add_blocks(Objects *objects) {
     objects->new_byref_block = new_byref_block, objects->new_nested_block = new_nested_block, objects->new_data_block = new_data_block;
     if (!(new_captured = objects->new_plain)) return;
     objects->new_capturing_block = new_capturing_block;
-    if (objc_retain && objc_retainBlock) objects->new_arc_block = new_arc_block;
+    if (objc_retain && objc_storeStrong && objc_retainBlock) objects->new_arc_block = new_arc_block;
     if (objc_setAssociatedObject && objc_setProperty) objects->new_stored_block = new_stored_block;
 }

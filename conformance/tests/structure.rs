@@ -50,3 +50,19 @@ fn a_library_user_builds_no_command_line_html_or_progress_crate() {
         assert!(whole.contains(name) && !lean.contains(name), "{name}");
     }
 }
+
+#[test]
+fn the_table_of_the_specification_names_only_rules_and_variants_that_exist() {
+    let variants = include_str!("ports/variants.def");
+    let rows = include_str!("../../docs/specification.md")
+        .lines()
+        .filter(|it| it.starts_with("| "))
+        .skip(1);
+    let rows = Vec::from_iter(rows.map(|row| Vec::from_iter(row.rsplit('`'))));
+    assert!(rows.len() > 90);
+    for row in rows {
+        let (variant, rule) = (row[1], row[3]);
+        assert!(variants.contains(&format!("({variant},")), "{variant}");
+        assert!(arcspec::Rule::ALL.iter().any(|it| it.id() == rule), "{rule}");
+    }
+}

@@ -8,7 +8,7 @@ use super::conditions::indent;
 use super::program::{self, RACE_MARK};
 use super::record::{Explicit, Recording};
 use super::target::Target;
-use crate::lang::{Gives, Operation, Plan, Program, Sort, Statement, Var, walk};
+use crate::lang::{Effect, Gives, Operation, Plan, Program, Sort, Statement, Var, walk};
 use crate::run::Reference;
 use crate::trace::{Event, Object, Observer, Slot, Step};
 use std::collections::{BTreeMap, BTreeSet};
@@ -94,7 +94,7 @@ impl Observer for Outcome {
                 self.weak
                     .insert(call.from, (source.0, source.1 || call.operation == Operation::Move));
             }
-            _ if call.operation == Operation::Destroy => _ = self.weak.remove(&call.from),
+            _ if call.operation.has(Effect::Unregisters) => _ = self.weak.remove(&call.from),
             _ => {}
         }
         true

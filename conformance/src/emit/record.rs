@@ -208,7 +208,7 @@ impl Recorder<'_> {
         if call.operation == Operation::New {
             self.recording.origins.push(Origin { statement, i, kind: call.kind });
             self.has_body.push(has_body);
-        } else if call.operation == Operation::Destroy {
+        } else if call.operation.has(Effect::Unregisters) {
             self.weak[call.from as usize] = None;
         } else if call.operation.row().sorts[0] == Some(Sort::Weak) {
             self.weak[call.to as usize] = if call.operation.row().sorts[1] == Some(Sort::Weak) {
@@ -274,9 +274,9 @@ impl Observer for Recorder<'_> {
                 self.recording.executions[open.execution].count = count;
             }
             Event::Switch(thread) => {
-self.thread = thread.into();
-self.caller().into_iter().for_each(|(_, execution)| execution.switched = true);
-}
+                self.thread = thread.into();
+                self.caller().into_iter().for_each(|(_, execution)| execution.switched = true);
+            }
             Event::NotStored(_) | Event::Touched(_) | Event::Damaged(_) | Event::Unspecified(_) => {
             }
         }

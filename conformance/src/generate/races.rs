@@ -229,6 +229,8 @@ fn calls(operation: Operation) -> Vec<Statement> {
             vec![(FRESH.into(), SHARED.into()), (ON_B.into(), SHARED.into())]
         }
         Form::Assigns(Sort::Weak, _) => vec![(FRESH.into(), SHARED.into())],
+        // A race has its call already.
+        _ if operation == Operation::Clear => Vec::new(),
         Form::Takes(Sort::Weak) if operation == Operation::Destroy => vec![(nil, ON_A.into())],
         Form::Takes(Sort::Weak) => vec![(nil, SHARED.into())],
         // What is loaded must outlive the other side's call, or be released during it.

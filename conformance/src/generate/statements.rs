@@ -267,7 +267,7 @@ impl<W: Iterator<Item = u64>> Writer<W> {
                 self.belief.strong &= !(1 << emptied.name);
             }
             (_, Operand::Var(destroyed))
-                if operation == Operation::Destroy && !self.arrays.is_weak(destroyed) =>
+                if operation.has(Effect::Unregisters) && !self.arrays.is_weak(destroyed) =>
             {
                 self.belief.weak &= !(1 << destroyed.name);
             }

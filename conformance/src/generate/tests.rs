@@ -252,7 +252,7 @@ fn every_pair_of_calls_races_on_every_kind_of_object() {
         }
     };
     let of_blocks = BlockCopy | BlockRelease | RetainBlock;
-    let alone = Later | Peek | Count | Unretained | Wait | Exit | Zero;
+    let alone = Later | Peek | Count | Unretained | Wait | Exit | Zero | Clear;
     let spelled = Operations::all().iter().filter(|it| it.row().word.is_some());
     let (owning, others): (Operations, Operations) =
         spelled.partition(|it| !it.row().needs.is_disjoint(Feature::OWNING));

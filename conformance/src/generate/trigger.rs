@@ -121,6 +121,7 @@ fn parts(operation: Operation) -> &'static [Operation] {
     match operation {
         RetainAutorelease => &[Retain, Autorelease],
         StoreStrong | Attach => &[Retain, Release],
+        Clear => &[Destroy, StoreWeak],
         StoreSlot => &[StoreStrong],
         LoadAutorelease => &[Load, Autorelease],
         StoreWeak | InitWeakOrNil | Copy => &[InitWeak],
@@ -327,14 +328,18 @@ impl Profiler {
             ),
             (
                 Circumstance::Early,
-                operation == Operation::Destroy && !is_nil && !known.is_gone
+                operation.has(Effect::Unregisters) && !is_nil && !known.is_gone
                     || is_pop && pools > call.depth() + 1,
             ),
             (Circumstance::InDealloc, !self.deallocs.is_empty()),
             (Circumstance::AtCallSite, call.returned_by.is_some()),
             (Circumstance::Later, is_claim && call.returned_by.is_none()),
             (Circumstance::Same, !is_nil && old == object),
-            (Circumstance::OfNil, is_nil && (call.takes_an_object() || writes_weak) && !is_set),
+            (
+                Circumstance::OfNil,
+                is_nil && (call.takes_an_object() || writes_weak) && !is_set
+                    || operation == Operation::Clear,
+            ),
             // A port may tear an object down while it runs other deallocs.
             (Circumstance::OfDying, known.is_dying || known.is_gone && !self.deallocs.is_empty()),
             (Circumstance::Unspecified, std::mem::take(&mut self.is_unspecified)),
@@ -388,7 +393,7 @@ impl Profiler {
                 self.pools[self.thread] = call.depth() + 1
             }
             Operation::Pop | Operation::ExitRunLoop => self.pools[self.thread] = call.depth(),
-            Operation::Destroy => self.store(call.from, Object::NIL),
+            Operation::Destroy | Operation::Clear => self.store(call.from, Object::NIL),
             Operation::Move => {
                 self.store(call.to, object);
                 self.store(call.from, Object::NIL);

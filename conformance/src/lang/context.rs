@@ -36,7 +36,7 @@ impl Context {
             Statement::Race(_) => Self { in_race: true, ..self },
             Statement::Side(_) => Self { in_side: true, ..self },
             Statement::Synchronized { .. } => Self { in_lock: true, ..self },
-Statement::Do { .. } | Statement::Expect(_) => self,
+            Statement::Do { .. } | Statement::Expect(_) => self,
         }
     }
 
@@ -55,8 +55,12 @@ Statement::Do { .. } | Statement::Expect(_) => self,
             matches!(statement, Statement::On { .. }) || operation == Some(Operation::Exit);
         let is_body_of_immortal = matches!(statement, Statement::New { kind, body, .. } if !kind.is_mortal() && !body.is_empty());
         let race = if let Statement::Race(race) = statement { Some(race) } else { None };
-        let is_nested =
-            self.in_dealloc || self.on_thread || self.in_run_loop || self.in_repeat || self.in_lock || self.in_race;
+        let is_nested = self.in_dealloc
+            || self.on_thread
+            || self.in_run_loop
+            || self.in_repeat
+            || self.in_lock
+            || self.in_race;
         let objections = [
             (uses_i && !self.in_repeat, "`i` has a value only inside `repeat`"),
             (

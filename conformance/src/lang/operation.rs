@@ -104,6 +104,8 @@ pub enum Effect {
     Returns,
     /// It can take such a reference. Its operand is `result` unless the script names another.
     Claims,
+    /// It ends the life of its weak variable.
+    Unregisters,
     /// Its members are associations. Other operations' are slots.
     Associates,
     /// It is safe against another thread's atomic use of the same member.
@@ -193,7 +195,8 @@ operations! {
     LoadAutorelease   ["load-autorelease"]      Takes(Weak)                 "objc_loadWeak"                           Loaded   [LoadAutorelease]              2 [Pools]                    [Load];
     Copy              ["copy"]                  Assigns(Weak, Weak)         "objc_copyWeak"                           Nothing  [Copy]                         2 []                         [];
     Move              ["move"]                  Assigns(Weak, Weak)         "objc_moveWeak"                           Nothing  [Move]                         2 []                         [Copy];
-    Destroy           ["destroy"]               Takes(Weak)                 "objc_destroyWeak"                        Nothing  [Destroy]                      3 []                         [];
+    Destroy           ["destroy"]               Takes(Weak)                 "objc_destroyWeak"                        Nothing  [Destroy]                      3 [Unregisters]              [];
+    Clear             ["clear"]                 Takes(Weak)                 "a final store of null"                   Nothing  [Destroy]                      1 [Unregisters]              [Destroy];
     Zero              ["zero"]                  Defines(Weak)               "filling with zeros"                      Nothing  [Zeroed]                       1 []                         [];
     Peek              ["peek"]                  Takes(Weak)                 "peek"                                    Loaded   [Peek]                         1 []                         [Load];
     Unretained        ["unretained"]            Assigns(Unretained, Strong) "unretained"                              Nothing  []                             0 []                         [];

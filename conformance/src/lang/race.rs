@@ -108,7 +108,7 @@ fn accesses(statements: &[Statement]) -> Vec<(Sort, Var, Access)> {
         };
         let of_source = match operation {
             Operation::Move => Access::MoveFrom,
-            Operation::Destroy | Operation::Pop => Access::Exclusive,
+            Operation::Destroy | Operation::Clear | Operation::Pop => Access::Exclusive,
             _ if operation.has(Effect::Consumes) => Access::Exclusive,
             _ => Access::Read,
         };

@@ -90,8 +90,17 @@ pub struct Findings {
 
 /// A check is in the terms of one run, which are no part of the stored format.
 fn without_check<S: Serializer>(failure: &Failure, serializer: S) -> Result<S::Ok, S::Error> {
-    let Failure { rule, symptom, expected, observed, position, stacks, check: _, poison: _, schedule: _ } =
-        failure;
+    let Failure {
+        rule,
+        symptom,
+        expected,
+        observed,
+        position,
+        stacks,
+        check: _,
+        poison: _,
+        schedule: _,
+    } = failure;
     let stack = |Stack { title, frames, .. }: &Stack| serde_json::json!({ "title": title, "frames": frames });
     serde_json::json!({
         "rule": rule, "symptom": symptom, "expected": expected, "observed": observed, "position": position,

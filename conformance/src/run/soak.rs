@@ -10,7 +10,7 @@ use super::{Checker, Evidence, verdict};
 use crate::lang::{Plan, Program, Statement, Var};
 use crate::port::Port;
 use crate::trace::{Check, Failure, Position, Rule, Symptom};
-use cpu_time::ThreadTime;
+use nix::time::ClockId;
 use std::time::Duration;
 
 /// Less growth than this, in bytes for each repeat, cannot be a lost pointer or allocation.
@@ -63,6 +63,10 @@ pub fn heap_is_measurable() -> bool {
     heap_in_use() >= before + block.capacity() as u64
 }
 
+fn processor_time() -> Duration {
+    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
+}
+
 /// Fills a cache of freed objects in a few repeats, which a soak that frees few would take long to do.
 fn churn() -> Program {
     vec![Statement::repeat(1 << 8, vec![Statement::plain_object(Var::plain(0))])].into()
@@ -88,16 +92,16 @@ impl<P: Port + Sync> Checker<'_, P> {
             Ok(measure())
         };
         let mut window = u64::from(repeats.max(1));
-        let began = ThreadTime::now();
+        let began = processor_time();
         let mut start = run(plan, window)?;
-        let first_repeat = began.elapsed().div_f64(window as f64);
+        let first_repeat = (processor_time() - began).div_f64(window as f64);
         let (mut heap, mut windows) = (start, 0);
         self.progress().exercise(Rule::SafetyLeak, 1);
         loop {
-            let began = ThreadTime::now();
+            let began = processor_time();
             let growth = run(plan, window)?.saturating_sub(heap);
-            let is_choked =
-                began.elapsed() > CHOKED.0.max((first_repeat * CHOKED.1).mul_f64(window as f64));
+            let is_choked = (processor_time() - began)
+                > CHOKED.0.max((first_repeat * CHOKED.1).mul_f64(window as f64));
             if growth < FLAT * window {
                 return Ok(());
             }

@@ -12,7 +12,7 @@ pub type Rules = EnumSet<Rule>;
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Basis {
-    /// Clang's document requires it. Breaking it is a violation.
+    /// One of Clang's documents requires it. Breaking it is a violation.
     Spec,
     /// Ordinary compiled ARC code breaks without it. Breaking it is a violation.
     Implied,
@@ -121,7 +121,7 @@ rules! {
     WeakMove "weak.move" Spec [Move] "ARC: objc_moveWeak"
         "A move's destination is equivalent to its source, which is then unchanged or null.";
     WeakDestroy "weak.destroy" Spec [Weak] "ARC: objc_destroyWeak"
-        "After destroy, the runtime never touches that variable again.";
+        "After a destroy, or a store of null that stands for one, the runtime never touches that variable again.";
     WeakZeroed "weak.zero-filled" Spec [Zeroed] "ARC: objc_initWeak, and each precondition that allows a null pointer"
         "A weak variable that is filled with zeros, as a global or an instance variable is, needs no init before any call.";
     WeakRace "weak.race" Spec [Weak Races] "ARC: Ownership qualification, Semantics"

@@ -140,7 +140,9 @@ pub const LEGAL_PORTS: [&str; 8] = [
 ];
 
 /// The faults that the default check is known to miss, which docs/results.md explains.
-pub const MISSED: [&str; 7] = [
+pub const MISSED: [&str; 9] = [
+    "init_needs_double_alignment",
+    "init_clears_next_word",
     "association_null_key_ignored",
     "property_mutable_copy_retains",
     "property_copies_under_lock",

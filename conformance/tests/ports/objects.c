@@ -248,7 +248,8 @@ EXPORT void objc_release(id object) {
 EXPORT void objc_storeStrong(id *variable, id object) {
     id old = *variable;
     if (is(FAULT_store_strong_releases_first)) release(old), old = NULL;
-    retain(object);
+    if (is(FAULT_store_strong_copies_block)) object = copy_object(object);
+    else retain(object);
     if (is(FAULT_store_strong_stores_last)) release(old), old = NULL;
     *variable = object;
     if (is(FAULT_store_strong_null_keeps_old) && !object) return;

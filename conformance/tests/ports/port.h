@@ -273,5 +273,7 @@ void zero_weak_variables(id object); // Takes the lock itself.
 
 void set_initialised(weak *variable, bool initialised);
 bool lacks_init(weak *variable);
+void set_lingering(weak *variable, id object); // Null ends it.
+void zero_lingering(id object);
 
 #endif

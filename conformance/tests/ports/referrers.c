@@ -152,6 +152,7 @@ static void zero_referrers(struct referrers *referrers) {
 }
 
 void zero_weak_variables(id object) {
+    zero_lingering(object);
     struct stripe *stripe = stripe_of(object);
     lock(&stripe->guard);
     void *entry = table_get(&stripe->entries, object);

@@ -25,3 +25,22 @@ bool lacks_init(weak *variable) {
     pthread_mutex_unlock(&mutex);
     return !listed;
 }
+
+// For FAULT_store_null_awaits_destroy: the old object of each variable that was last given null.
+static struct table lingering;
+
+void set_lingering(weak *variable, id object) {
+    if (!is(FAULT_store_null_awaits_destroy)) return;
+    pthread_mutex_lock(&mutex);
+    if (object) table_put(&lingering, variable, object);
+    else table_remove(&lingering, variable);
+    pthread_mutex_unlock(&mutex);
+}
+
+void zero_lingering(id object) {
+    if (!is(FAULT_store_null_awaits_destroy)) return;
+    pthread_mutex_lock(&mutex);
+    for (struct cell *cell = lingering.cells; cell != lingering.cells + lingering.capacity; cell++)
+        if (cell->value == object) *(weak *)cell->key = cell->value = NULL;
+    pthread_mutex_unlock(&mutex);
+}

@@ -68,6 +68,7 @@ static id store(weak *variable, id object) {
     id new = storable(object);
     if (is(FAULT_store_dying_keeps_old) && new != object) return NULL;
     void *old = lock_both(variable, new);
+    set_lingering(variable, new ? NULL : old);
     if (!is(new ? FAULT_store_keeps_old_target : FAULT_store_null_stays_registered))
         detach(variable, old);
     id stored = is(FAULT_store_same_unregisters) && old == new ? new : assign(variable, new);
@@ -97,6 +98,9 @@ static id init_weak(weak *variable, id object) {
     set_initialised(variable, true);
     if (is(FAULT_init_reads_destination)) return store(variable, object);
     if (is(FAULT_init_null_writes_nothing) && !object) return NULL;
+    if (is(FAULT_init_needs_double_alignment) && (uintptr_t)variable % (2 * sizeof(id)))
+        die("misaligned weak variable");
+    if (is(FAULT_init_clears_next_word)) variable[1] = NULL;
     id new = storable(object);
     if (is(FAULT_init_dying_writes_nothing) && new != object) return NULL;
     if (is(FAULT_init_not_registered)) return *variable = new;
@@ -213,6 +217,7 @@ EXPORT void objc_destroyWeak(weak *variable) {
     if (is(FAULT_zeroed_destroy_aborts) && lacks_init(variable)) die("end of an unknown variable");
     if (is(FAULT_zeroed_stays_registered) && lacks_init(variable)) return;
     set_initialised(variable, false);
+    set_lingering(variable, NULL);
     void *bits = lock_variable(variable);
     bool ignored = is(FAULT_destroy_in_dealloc_ignored) && !unless_dying(bits);
     if (!ignored && !is(FAULT_destroy_stays_registered)) detach(variable, bits);

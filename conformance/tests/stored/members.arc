@@ -33,3 +33,4 @@ e = block-copy d
 e = retain-block result
 block-release e
 zero x
+clear x

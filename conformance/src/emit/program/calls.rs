@@ -188,6 +188,7 @@ impl Translator<'_> {
                 format!("{operation}({source}), objc_sync_exit({source})")
             }
             _ if operation.symbol().is_some() => format!("{operation}({arguments})"),
+            (Operation::Clear, _) => format!("objc_storeWeak({arguments}, NULL)"),
             (Operation::Peek, _) => source.into(),
             (Operation::Count, _) => format!("arc_port_retain_count({source})"),
             (Operation::Send, _) => self.target.send(source),
@@ -232,7 +233,7 @@ impl Translator<'_> {
                 format!("{} = {source} ? {source} : POISON;\n", self.last(to))
             }
             [Some(Sort::Weak), _] => format!("{} = {source};\n", self.last(to)),
-            _ if operation == Operation::Destroy => format!("{source} = {};\n", self.last(from)),
+            _ if operation.has(Effect::Unregisters) => format!("{source} = {};\n", self.last(from)),
             _ => String::new(),
         }
     }

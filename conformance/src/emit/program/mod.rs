@@ -9,7 +9,9 @@ use super::race::OBJECTS;
 use super::record::{Execution, Explicit, Number, Recording};
 use super::source::mentions;
 use super::target::Target;
-use crate::lang::{Gives, Index, Kind, Operand, Operation, Plan, Sort, Statement, Var, walk};
+use crate::lang::{
+    Effect, Gives, Index, Kind, Operand, Operation, Plan, Sort, Statement, Var, walk,
+};
 use crate::trace::Object;
 use calls::Site;
 use std::collections::BTreeSet;
@@ -157,10 +159,11 @@ fn needs_last(statements: &[&Statement], runs: &[Vec<&Execution>], checks: &Chec
     let mut all =
         Vec::from_iter(runs.iter().flatten().filter_map(|run| Some((run.step, run.call?))));
     all.sort_by_key(|(step, _)| *step);
-    let is_reused = all.into_iter().any(|(_, call)| match call.operation == Operation::Destroy {
-        true => !destroyed.insert(call.from),
-        false => call.variables().any(|slot| destroyed.contains(&slot)),
-    });
+    let is_reused =
+        all.into_iter().any(|(_, call)| match call.operation.has(Effect::Unregisters) {
+            true => !destroyed.insert(call.from),
+            false => call.variables().any(|slot| destroyed.contains(&slot)),
+        });
     is_reused
         || (0..statements.len())
             .any(|it| checks.results.contains(&it) && runs[it].iter().any(gives_an_object))
@@ -210,7 +213,10 @@ impl Translator<'_> {
             let own =
                 self.statement(statement, number, index.checked_sub(1).map(|it| &statements[it]));
             // An inner block has already accounted for its own statements.
-            let is_block = matches!(statement, Statement::Repeat { .. } | Statement::RunLoop(_) | Statement::Synchronized { .. });
+            let is_block = matches!(
+                statement,
+                Statement::Repeat { .. } | Statement::RunLoop(_) | Statement::Synchronized { .. }
+            );
             let texts = [before, if is_block { "" } else { &own }, after];
             self.uses_i |= self.loops == 0 && texts.iter().any(|text| mentions(text, "i"));
             code += &format!("{before}{own}{after}");
@@ -240,9 +246,9 @@ impl Translator<'_> {
                 code
             }
             Statement::New { to, kind, body } => {
-let code = self.new_object(number, *to, *kind, body);
-self.unless_skipped(number, &code)
-}
+                let code = self.new_object(number, *to, *kind, body);
+                self.unless_skipped(number, &code)
+            }
             Statement::Repeat { times, stride, body } => {
                 self.loops += 1;
                 let body = self.block(body);
@@ -271,7 +277,8 @@ self.unless_skipped(number, &code)
             }
             Statement::Synchronized { object, body } => {
                 let object = self.variable(Sort::Strong, *object);
-                let [enter, exit] = [Operation::Synchronize, Operation::Unsynchronize].map(|call| self.unless_skipped(number, &format!("{call}({object});\n")));
+                let [enter, exit] = [Operation::Synchronize, Operation::Unsynchronize]
+                    .map(|call| self.unless_skipped(number, &format!("{call}({object});\n")));
                 self.uses_i |= self.loops == 0 && mentions(&enter, "i");
                 enter + &self.block(body) + &exit
             }
@@ -297,7 +304,8 @@ self.unless_skipped(number, &code)
 
     /// `code`, in those runs of a statement that the executor did not skip.
     fn unless_skipped(&mut self, number: Number, code: &str) -> String {
-        let runs = self.runs[number].iter().map(|run| (run.i, if run.was_skipped() { "" } else { code }));
+        let runs =
+            self.runs[number].iter().map(|run| (run.i, if run.was_skipped() { "" } else { code }));
         let (code, ranges) = choose(&Vec::from_iter(runs));
         self.irregular.extend((ranges > REGULAR).then_some(number));
         code

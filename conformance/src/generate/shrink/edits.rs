@@ -250,6 +250,9 @@ fn simpler_calls(
     if from_sort == Some(Sort::Strong) && from != Operand::Nil {
         simpler.push(operation.assign(to, Operand::Nil));
     }
+    simpler.extend(
+        (operation == Operation::Clear).then(|| Operation::StoreWeak.assign(from, Operand::Nil)),
+    );
     simpler.extend((from == Operand::Parent).then(|| operation.assign(to, Operand::Dying)));
     // Naming an object directly can make the statements that led to it needless.
     let direct = match (to_sort, from_sort) {

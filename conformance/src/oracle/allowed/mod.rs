@@ -285,6 +285,7 @@ impl<'a> Judge<'a> {
             | Operation::Copy
             | Operation::Move
             | Operation::Destroy
+            | Operation::Clear
             | Operation::Peek
             | Operation::Unretained
             | Operation::StoreUnretained
@@ -341,7 +342,7 @@ impl<'a> Judge<'a> {
             }
             Operation::Copy => self.copy_weak(call.to, call.from, Rule::WeakCopy),
             Operation::Move => self.move_weak(call.to, call.from),
-            Operation::Destroy => self.progress.exercise(Rule::WeakDestroy, 1),
+            Operation::Destroy | Operation::Clear => self.progress.exercise(Rule::WeakDestroy, 1),
             Operation::Peek => self.offer(Rule::WeakBits),
             Operation::Exit => self.end_exit()?,
             Operation::Zero => self.zero_weak(call.to),

@@ -171,7 +171,7 @@ impl Reader<'_> {
             }
             (Operation::Push, _) => self.open(call.depth(), Name::Pool("a dealloc's pool")),
             (Operation::EnterRunLoop, _) => self.open(call.depth(), Name::Pool("run loop")),
-            (Operation::Destroy, _) => _ = self.registered.remove(&call.from),
+            (Operation::Destroy | Operation::Clear, _) => _ = self.registered.remove(&call.from),
             _ => self.registered.extend(call.variables()),
         }
     }

@@ -1,7 +1,7 @@
 //! The clean-up that follows every program and balances it.
 
 use super::Executor;
-use crate::lang::Sort;
+use crate::lang::{Operation, Sort};
 use crate::port::Port;
 use crate::trace::{Observer, Slot};
 
@@ -44,7 +44,7 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
                 }
                 // A needless destroy, like a load, can repair a leak.
                 if self.options.probe || !self.is_cleared(slot) {
-                    self.destroy(slot);
+                    self.destroy(Operation::Destroy, slot);
                 }
             }
         }

@@ -135,7 +135,8 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
             // Each `new` of this kind gives the same object, which goes by its first number here.
             kind @ (Kind::Immortal | Kind::Class) => {
                 let find = || self.objects.borrow().iter().position(|record| record.kind == kind);
-                let first = &mut self.members.borrow_mut().singletons[usize::from(kind == Kind::Class)];
+                let first =
+                    &mut self.members.borrow_mut().singletons[usize::from(kind == Kind::Class)];
                 *first = first.or_else(|| Some(Object(find()? as u32)));
                 first.map(|first| self.reference(first))
             }
@@ -208,7 +209,9 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
             return self.skip();
         };
         let call = call_on(operation, owner, key, value.object);
-        if !self.may_share(call) || self.will_own(operation, value) && !self.link(owner.object, value.object) {
+        if !self.may_share(call)
+            || self.will_own(operation, value) && !self.link(owner.object, value.object)
+        {
             return self.skip();
         }
         if !self.kind(owner).is_mortal() {

@@ -285,13 +285,13 @@ impl<'a, P: Port, O: Observer> Executor<'a, P, O> {
         let scope =
             Scope { dying, parent, floor: self.depth(), ..Scope::outermost(&local, record.i) };
         self.dealloc_depth.set(depth + 1);
-self.teardown_depth.update(|all| all + owners);
+        self.teardown_depth.update(|all| all + owners);
         stacker::maybe_grow(STACK_MARGIN, 8 * STACK_MARGIN, || {
             self.run(record.body, &scope);
             self.release_any(local.take());
         });
         self.dealloc_depth.set(depth);
-self.teardown_depth.update(|all| all - owners);
+        self.teardown_depth.update(|all| all - owners);
         self.dying.set(parent);
         self.result.take();
         if self.exiting.get() && depth == 0 {

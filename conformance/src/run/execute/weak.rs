@@ -136,14 +136,19 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
 
     /// Leaves the old object's address in the variable, as a reused stack slot might. A port that
     /// zeroes only variables that still point at the dying object would pass over mere poison.
-    pub(super) fn destroy(&self, slot: Slot) {
+    pub(super) fn destroy(&self, operation: Operation, slot: Slot) {
         if !self.may_use(slot) {
             return;
         }
         let variable = &self.weak[slot as usize];
         // SAFETY: invariant 3: the variable has just been found registered.
-        let destroy = |port: &P| unsafe { port.destroy_weak(variable.bits.as_ptr()) };
-        self.call_void(Call::at(Operation::Destroy, slot), destroy);
+        let destroy = |port: &P| unsafe {
+            match operation == Operation::Clear {
+                true => _ = port.store_weak(variable.bits.as_ptr(), Ref::NIL.id),
+                false => port.destroy_weak(variable.bits.as_ptr()),
+            }
+        };
+        self.call_void(Call::at(operation, slot), destroy);
         let last = variable.last.get();
         let id = if last.is_nil() { POISON } else { last.id };
         variable.bits.set(id);

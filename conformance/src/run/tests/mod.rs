@@ -122,7 +122,9 @@ fn only_a_claim_that_directly_follows_its_return_is_handed_the_reference(
 }
 
 #[rstest]
-#[case::owner_dies_in_a_race("a = new; b = new; store a b; race { side { release a } side { release b } }")]
+#[case::owner_dies_in_a_race(
+    "a = new; b = new; store a b; race { side { release a } side { release b } }"
+)]
 #[case::another_thread_frees_what_was_got(
     "push p; a = new; b = new; set a b; release b; get a; on t { set a nil }; c = retain result; expect c nil"
 )]
@@ -133,7 +135,10 @@ fn only_a_claim_that_directly_follows_its_return_is_handed_the_reference(
 fn a_hard_case_stays_valid_on_a_small_stack(#[case] text: &str) {
     let check = || Checker::new(&Builtin).check(&parse(text), Strictness::Identical);
     let thread = std::thread::Builder::new().stack_size(512 << 10);
-    assert_eq!(std::thread::scope(|scope| thread.spawn_scoped(scope, check).unwrap().join().unwrap()), Ok(()));
+    assert_eq!(
+        std::thread::scope(|scope| thread.spawn_scoped(scope, check).unwrap().join().unwrap()),
+        Ok(())
+    );
 }
 
 #[test]
