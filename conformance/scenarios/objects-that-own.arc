@@ -2,9 +2,9 @@
 # The first child points back with a weak variable, which its dealloc destroys.
 push p
 parent = new
+back = weak parent
 child = new { expect back nil; destroy back }
 note = new
-back = weak parent
 set-atomic parent child
 attach parent note
 release child

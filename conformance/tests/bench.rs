@@ -15,11 +15,10 @@ fn bench(libraries: &[PathBuf], variant: Option<&str>, options: &str) -> Ran {
 
 #[test]
 fn every_row_is_timed_and_compared() {
-    let example = common::example_port("example", &[], &[]);
-    let ran = bench(&[common::libarcrt(), example], None, "--json").succeeds();
+    let ran = bench(&[common::libarcrt(), common::test_port()], None, "--json").succeeds();
     let report: Value = serde_json::from_str(&ran.stdout).unwrap();
     let rows = report["rows"].as_array().unwrap();
-    assert_eq!(rows.len(), 25);
+    assert_eq!(rows.len(), 31);
     let waits = rows.iter().filter(|row| row["results"][0]["p99_ns"].is_f64());
     assert_eq!(waits.count(), 3);
     assert!(rows.iter().all(|row| row["ratio"].is_f64()), "{report:#}");

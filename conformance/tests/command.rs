@@ -38,10 +38,11 @@ fn the_c_library_conforms_strictly(#[case] page_for_each_pool: &str) {
     let passed = rules(&report, "passed");
     // These need a kind of object that it lacks, a wrapper, a second processor and glibc.
     let excused = Rule::CountOwn
-        | Rule::CountAttached
+        | Rule::ObjectClass
         | Rule::SafetyMemory
         | Rule::CountRace
         | Rule::WeakRace
+        | Rule::PropertyRace
         | Rule::SafetyLeak;
     for rule in Rule::checked() - excused {
         assert!(passed.contains(&rule.id()), "{rule} was not exercised");

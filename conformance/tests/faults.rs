@@ -70,7 +70,7 @@ fn a_file_of_rule_ids_excuses_those_rules_and_an_unexpected_pass_fails() {
 
 #[test]
 fn a_known_script_that_cannot_be_read_or_run_is_an_error() {
-    for (text, cause) in [("a = nwe", "x.arc:1:5: "), ("a = new block", "x.arc cannot run: ")] {
+    for (text, cause) in [("a = nwe", "x.arc:1:5: "), ("a = new own-count", "x.arc cannot run: ")] {
         let folder = tempdir().unwrap();
         file(&folder, "x.arc", text);
         run(check("").arg("--known-failures").arg(folder.path())).exits(2).says(cause);

@@ -88,7 +88,7 @@ fn the_smallest_budget_exercises_every_rule(#[values("1/1", "2/7")] shard: &str)
     // Parallel races need idle processors, and under an emulator the heap may not be glibc's.
     let mut skipped = rules(&report, "skipped");
     skipped.retain(|rule| !rule.ends_with(".race") && *rule != "safety.leak");
-    assert_eq!(skipped, ["count.own", "count.attached", "safety.memory"]);
+    assert_eq!(skipped, ["count.own", "object.class", "safety.memory"]);
 }
 
 #[test]

@@ -71,10 +71,10 @@ pub struct Generator {
 /// How many programs in a thousand have each scale. Each of the larger ones gets a like share of
 /// the time.
 const SCALES: [(Scale, u32); 5] = [
-    (Scale::None, 760),
+    (Scale::None, 774),
     (Scale::Dozen, 150),
-    (Scale::Pages, 76),
-    (Scale::Large, 12),
+    (Scale::Pages, 65),
+    (Scale::Large, 9),
     (Scale::Huge, 2),
 ];
 

@@ -123,14 +123,8 @@ impl Generator {
             let kinds = kinds.iter().filter(|kind| self.features.is_superset(kind.needs()));
             Vec::from_iter(kinds.map(|&kind| Setting { kind, crowd: 0, is_mirrored: false }))
         };
-        let mut settings = of_kinds(&[
-            Kind::Plain,
-            Kind::Traced,
-            Kind::OwnCount,
-            Kind::Block,
-            Kind::Tagged,
-            Kind::Immortal,
-        ]);
+        let mut settings =
+            of_kinds(&[Kind::Plain, Kind::OwnCount, Kind::Block, Kind::Tagged, Kind::Immortal]);
         let plain = settings[0];
         settings.insert(1, Setting { is_mirrored: true, ..plain });
         // Past a count of 8 bits, which is as many as some runtimes keep in the object.

@@ -256,7 +256,10 @@ fn every_pair_of_calls_races_on_every_kind_of_object() {
     let spelled = Operations::all().iter().filter(|it| it.row().word.is_some());
     let (owning, others): (Operations, Operations) =
         spelled.partition(|it| !it.row().needs.is_disjoint(Feature::OWNING));
-    all_meet(others - alone - of_blocks, &Kind::VARIANTS[..6]);
+    all_meet(
+        others - alone - of_blocks,
+        &[Kind::Plain, Kind::OwnCount, Kind::Block, Kind::Tagged, Kind::Immortal],
+    );
     all_meet(of_blocks | Release | StoreWeak | Load, &[Kind::Block]);
     let atomic = owning.iter().filter(|it| it.has(Effect::Atomic)).collect::<Operations>();
     all_meet(

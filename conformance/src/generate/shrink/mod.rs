@@ -123,7 +123,11 @@ fn by_spreading(
     }
     // A dangling pointer may show in another way at another address. That is still no luck.
     let violates = |moved| test(&moved).is_some_and(|again| again.rule.is_binding());
-    if spread::displaced(program, spread::FEW_PLACES).filter(is_sensible).all(violates) {
+    // A short loop that fills no table is probably there to try several addresses.
+    let is_few = |it: &Statement| matches!(it, Statement::Repeat { times: 2..spread::FILLING, .. });
+    let is_suspect = program.statements.len() <= 4 && program.statements.iter().any(is_few);
+    let places = if is_suspect { spread::MANY_PLACES } else { spread::FEW_PLACES };
+    if spread::displaced(program, places).filter(is_sensible).all(violates) {
         return None;
     }
     let mut fails = |script: &Script| test(script).filter(|again| again.resembles(failure));

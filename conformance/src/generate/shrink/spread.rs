@@ -45,7 +45,7 @@ pub(super) fn displaced(program: &Program, places: u32) -> impl Iterator<Item = 
     })
 }
 
-/// The longest repeat of `program`, if it may fill a table of weak variables.
+/// The longest repeat of `program`, if it may fill a table of weak variables or of associations.
 pub(super) fn table_size(program: &Program) -> Option<u32> {
     let times = |statement: &Statement| {
         if let Statement::Repeat { times, .. } = *statement { times } else { 0 }
@@ -54,7 +54,7 @@ pub(super) fn table_size(program: &Program) -> Option<u32> {
     (longest >= FILLING
         && !plan.expects
         && program.race().is_none()
-        && plan.features.contains(Feature::Weak))
+        && !plan.features.is_disjoint(Feature::Weak | Feature::Attach))
     .then_some(longest)
 }
 

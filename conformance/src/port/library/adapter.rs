@@ -5,7 +5,8 @@ use super::load::{OpenError, Symbols};
 use crate::port::{Id, Life};
 use serde::{Deserialize, Serialize};
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::path::PathBuf;
+use std::sync::Mutex;
 
 /// What kind of port a check is aimed at.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -105,15 +106,18 @@ pub(super) fn supply_entry_points(symbols: &mut Symbols) {
 /// Points the adapter at this library's symbols.
 fn bind(symbols: &Symbols) -> Result<(), OpenError> {
     // The adapter keeps the runtime's symbols and its classes in static variables.
-    static IS_TAKEN: AtomicBool = AtomicBool::new(false);
-    if IS_TAKEN.swap(true, Ordering::Relaxed) {
-        return Err(symbols.unadaptable("this process has opened a runtime already"));
+    static BOUND: Mutex<Option<PathBuf>> = Mutex::new(None);
+    let mut bound = BOUND.lock().expect("nothing panics under the lock");
+    match &*bound {
+        Some(path) if *path == symbols.path => return Ok(()),
+        Some(_) => return Err(symbols.unadaptable("this process has opened a runtime already")),
+        None => *bound = Some(symbols.path.clone()),
     }
     unsafe extern "C" fn find(symbols: *const c_void, name: *const c_char) -> *const c_void {
         // SAFETY: `arcspec_bind` passes on the pointer that it was given, and a string literal.
         unsafe { (*symbols.cast::<Symbols>()).address(&CStr::from_ptr(name).to_string_lossy()) }
     }
-    // SAFETY: the library stays loaded (L1), and only this thread has got past `IS_TAKEN`.
+    // SAFETY: the library stays loaded (L1), and this is done once, under the lock.
     unsafe { arcspec_bind(find, std::ptr::from_ref(symbols).cast()) };
     Ok(())
 }

@@ -131,17 +131,17 @@ impl<P: Port, O: Observer> Executor<'_, P, O> {
     /// The object in `operand`, if it can have members or a lock.
     fn owner(&self, operand: Operand, scope: &Scope) -> Option<Ref> {
         let owner = self.read(operand, scope);
-        match self.kind(owner) {
+        let kind = self.kind(owner);
+        match [Kind::Immortal, Kind::Class].iter().position(|&it| it == kind) {
             // Each `new` of this kind gives the same object, which goes by its first number here.
-            kind @ (Kind::Immortal | Kind::Class) => {
+            Some(index) => {
                 let find = || self.objects.borrow().iter().position(|record| record.kind == kind);
-                let first =
-                    &mut self.members.borrow_mut().singletons[usize::from(kind == Kind::Class)];
+                let first = &mut self.members.borrow_mut().singletons[index];
                 *first = first.or_else(|| Some(Object(find()? as u32)));
                 first.map(|first| self.reference(first))
             }
             // A block's dispose helper has no `self`.
-            kind => {
+            None => {
                 (kind.is_mortal() && !(kind.is_block() && scope.is_dying(owner))).then_some(owner)
             }
         }
