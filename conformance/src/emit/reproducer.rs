@@ -89,7 +89,7 @@ impl Reproducer<'_> {
         )
     }
 
-    /// Workers poison the heap, and reading poison shows as a crash or a hang.
+    /// Reading poison mostly shows as a crash or a hang, so those do not rely on how they are launched.
     fn poisons_heap(&self) -> bool {
         matches!(self.failure.symptom, Symptom::Crash | Symptom::Hang)
     }
@@ -133,10 +133,6 @@ impl Reproducer<'_> {
             Ok(path) if family != Family::Builtin => (path.display().to_string(), launch(&path)),
             _ => ("libarcrt.so".into(), "LD_LIBRARY_PATH=.".into()),
         };
-        let tunables = match self.poisons_heap() {
-            true => format!("GLIBC_TUNABLES={POISONED_HEAP} "),
-            false => String::new(),
-        };
         let checker = if *rule == Rule::SafetyMemory { " valgrind --error-exitcode=1" } else { "" };
         let places = failure.stacks.iter().filter(|stack| !stack.frames.is_empty());
         let places = String::from_iter(
@@ -153,7 +149,8 @@ impl Reproducer<'_> {
             if family.is_foundation() { search_path() } else { Default::default() };
         format!(
             "{rule}: {}\nExpected: {expected}. Observed: {observed}.{places}{caveat}\n    \
-             cc -o {name} {name}.c {options}{at_link}{} -ldl -pthread\n    {tunables}{at_launch}{launch}{checker} ./{name}",
+             cc -o {name} {name}.c {options}{at_link}{} -ldl -pthread\n    \
+             GLIBC_TUNABLES={POISONED_HEAP} {at_launch}{launch}{checker} ./{name}",
             rule.requirement(),
             shell_word(&library),
         )

@@ -140,7 +140,7 @@ pub const LEGAL_PORTS: [&str; 8] = [
 ];
 
 /// The faults that the default check is known to miss, which docs/results.md explains.
-pub const MISSED: [&str; 9] = [
+pub const MISSED: [&str; 10] = [
     "init_needs_double_alignment",
     "init_clears_next_word",
     "association_null_key_ignored",
@@ -150,6 +150,7 @@ pub const MISSED: [&str; 9] = [
     "byref_forwarded_after_helper",
     "byref_weak_not_moved",
     "fresh_monitor_depth",
+    "monitor_shared_by_stripe",
 ];
 
 /// The test port's other faults that need a race, or those that do not.

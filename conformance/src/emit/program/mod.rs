@@ -336,7 +336,7 @@ impl Translator<'_> {
             place.filter(|&it| self.is_race && it < OBJECTS && tracks_objects(self.recording));
         let life = place.map(|place| format!("&lives[k][{place}]"));
         let (on_dealloc, context) = match kind {
-            Kind::Tagged => Default::default(),
+            Kind::Tagged | Kind::GlobalBlock | Kind::Class => Default::default(),
             _ if self.is_race => {
                 let name = match has_slots {
                     true => self.function(
