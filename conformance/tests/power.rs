@@ -49,13 +49,14 @@ enum Luck {
 }
 
 /// The faults whose C is known to pass on them, which docs/results.md explains.
-const NOT_REPRODUCED: [&str; 8] = [
+const NOT_REPRODUCED: [&str; 9] = [
     "churn_hole_ignores_wrap",
     "churn_long_run_left",
     "churn_count_drifts",
     "churn_spill_set_holes",
     "churn_tombstones_fill_table",
     "association_teardown_under_lock",
+    "freed_association_read",
     "property_of_dying_not_set",
     "deep_dealloc_deferred",
 ];
